@@ -1,0 +1,26 @@
+"""What a suite needs from the testkit. Tensor comparison is in `accel_testkit.tensors`."""
+
+from accel_testkit.cli import run_suite
+from accel_testkit.context import Run, current_run
+from accel_testkit.errors import CannotRun, UsageError
+from accel_testkit.outcomes import fallback, retire_worker, unsupported
+from accel_testkit.results import CaseResult, Report, Table, Verdict
+from accel_testkit.suite import Configuration, Option, Suite
+
+__all__ = [
+    "CannotRun",
+    "CaseResult",
+    "Configuration",
+    "Option",
+    "Report",
+    "Run",
+    "Suite",
+    "Table",
+    "UsageError",
+    "Verdict",
+    "current_run",
+    "fallback",
+    "retire_worker",
+    "run_suite",
+    "unsupported",
+]

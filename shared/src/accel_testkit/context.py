@@ -1,0 +1,45 @@
+"""The settings of a run, as the cases inside a worker see them."""
+
+from __future__ import annotations
+
+import functools
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+LEVELS = ("quick", "standard", "full")
+RUN_VARIABLE = "ACCEL_TESTKIT_RUN"
+
+
+@dataclass(frozen=True)
+class Run:
+    device: str
+    """The device that was chosen, never "auto"."""
+    level: str
+    seed: int
+    out: str
+    timeout: float
+    options: dict[str, Any] = field(default_factory=dict)
+    """The suite's own options: `--my-flag` is under "my_flag"."""
+    configuration: str = ""
+    card: int = 0
+
+    @property
+    def device_type(self) -> str:
+        """What torch calls the device."""
+        return {"sim": "npu", "rocm": "cuda"}.get(self.device, self.device)
+
+    def reaches(self, level: str) -> bool:
+        return LEVELS.index(self.level) >= LEVELS.index(level)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+
+@functools.cache
+def current_run() -> Run:
+    """The run that this worker, or a child of it, belongs to. Works during collection."""
+    if RUN_VARIABLE not in os.environ:
+        raise RuntimeError("cases run through their suite's command, not through pytest itself")
+    return Run(**json.loads(os.environ[RUN_VARIABLE]))

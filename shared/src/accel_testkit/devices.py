@@ -1,0 +1,102 @@
+"""Choosing the device, and the environment in which a worker reaches it."""
+
+from __future__ import annotations
+
+import glob
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Protocol, cast
+
+from accel_testkit.errors import CannotRun
+
+
+@dataclass(frozen=True)
+class Signs:
+    files: Sequence[str]
+    variables: Sequence[str]
+
+
+HARDWARE_SIGNS = {
+    "npu": Signs(
+        files=("/dev/davinci*", "/usr/local/Ascend", "/etc/ascend_install.info"),
+        variables=(
+            "ASCEND_HOME_PATH",
+            "ASCEND_TOOLKIT_HOME",
+            "ASCEND_OPP_PATH",
+            "ASCEND_VISIBLE_DEVICES",
+            "ASCEND_RT_VISIBLE_DEVICES",
+        ),
+    ),
+    "rocm": Signs(
+        files=("/dev/kfd", "/opt/rocm"),
+        variables=("ROCM_PATH", "HIP_PATH", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
+    ),
+}
+
+
+class Simulator(Protocol):
+    """What the entry point `npu` of the group `accel_testkit.simulators` offers."""
+
+    def is_active(self, environment: Mapping[str, str]) -> bool: ...
+
+    def activate(
+        self, environment: Mapping[str, str], defaults: Mapping[str, str]
+    ) -> dict[str, str]:
+        """The environment with simulated cards. Raises `RuntimeError` if it cannot be had."""
+
+    def command_prefix(self, environment: Mapping[str, str]) -> list[str]:
+        """The words before a command that give it the same simulator settings."""
+
+
+def find_simulator() -> Simulator | None:
+    for entry in entry_points(group="accel_testkit.simulators", name="npu"):
+        return cast(Simulator, entry.load())
+    return None
+
+
+def surrounding_simulator() -> Simulator | None:
+    """The simulator that this process was started under, if any."""
+    simulator = find_simulator()
+    return simulator if simulator and simulator.is_active(os.environ) else None
+
+
+def hardware_sign(hardware: str) -> str | None:
+    """Something that shows that this machine is meant to have the hardware."""
+    signs = HARDWARE_SIGNS[hardware]
+    for pattern in signs.files:
+        for path in sorted(glob.glob(pattern)):
+            return f"{path} exists"
+    for variable in signs.variables:
+        if os.environ.get(variable):
+            return f"{variable} is set"
+    return None
+
+
+def choose_device(requested: str, offered: Sequence[str]) -> tuple[str, str]:
+    """The device and why it was chosen. Any sign of hardware means hardware, working or not."""
+    if requested != "auto":
+        return requested, f"--device {requested}"
+    hardware, host = offered[:2]
+    if hardware == "npu" and surrounding_simulator():
+        return host, "started under the simulator"
+    if sign := hardware_sign(hardware):
+        return hardware, sign
+    return host, f"no sign of {hardware} hardware"
+
+
+def worker_environment(device: str, simulator_defaults: Mapping[str, str]) -> dict[str, str]:
+    environment = dict(os.environ)
+    # Otherwise `import torch` loads torch_npu, which fails wherever CANN is missing.
+    if device not in ("npu", "sim"):
+        environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    if device != "sim":
+        return environment
+    simulator = find_simulator()
+    if simulator is None:
+        raise CannotRun("--device sim needs acl-sim: install it from packages/acl-sim")
+    try:
+        return simulator.activate(environment, simulator_defaults)
+    except RuntimeError as error:
+        raise CannotRun(str(error)) from None

@@ -1,0 +1,30 @@
+"""What a case can say besides passing and failing."""
+
+from typing import NoReturn
+
+import pytest
+
+_retirement: list[bool] = []
+
+
+class Fallback(BaseException):
+    """Not an `Exception`, so that a case's own handlers and Hypothesis let it through."""
+
+
+def fallback(reason: str) -> NoReturn:
+    """The answer was checked and right, but it did not come by the path under test."""
+    raise Fallback(reason)
+
+
+def unsupported(reason: str) -> NoReturn:
+    """This stack or chip does not offer what the case needs."""
+    pytest.skip(reason)
+
+
+def retire_worker() -> None:
+    """Give the next case a new process, because this one's device state is spoilt."""
+    _retirement.append(True)
+
+
+def worker_is_retired() -> bool:
+    return bool(_retirement)

@@ -1,0 +1,45 @@
+"""The one shell command that reproduces a case."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+from accel_testkit.context import Run
+from accel_testkit.devices import surrounding_simulator
+from accel_testkit.results import CaseResult
+from accel_testkit.runner import WORKER_EXIT
+from accel_testkit.suite import Suite
+
+
+class Reproducer:
+    def __init__(self, suite: Suite, run: Run) -> None:
+        words = []
+        if settings := [
+            f"{name}={os.environ[name]}" for name in suite.variables if name in os.environ
+        ]:
+            words += ["env", *settings]
+        if simulator := surrounding_simulator():
+            launcher, *arguments = simulator.command_prefix(os.environ)
+            words += [_installed(launcher), *arguments]
+        words += [_installed(suite.name), "--device", run.device, "--level", run.level]
+        words += ["--seed", str(run.seed)]
+        if run.timeout != suite.timeout:
+            words += ["--timeout", f"{run.timeout:g}"]
+        for option in suite.options:
+            if value := run.options.get(option.key):
+                words.append(option.flag if value is True else f"{option.flag}={value}")
+        self._words = words
+
+    def command(self, case: CaseResult) -> str:
+        # A failure at exit comes from all that the worker ran, not from one case.
+        which = ["-k", case.configuration] if case.area == WORKER_EXIT else ["--case", case.id]
+        return shlex.join([*self._words, *which])
+
+
+def _installed(command: str) -> str:
+    """Its full path, since the environment that nox made is not on the user's PATH."""
+    beside_python = Path(sys.executable).with_name(command)
+    return str(beside_python) if beside_python.exists() else command

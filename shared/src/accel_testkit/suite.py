@@ -1,0 +1,66 @@
+"""How a suite describes itself to the testkit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from accel_testkit.context import Run
+from accel_testkit.results import Report, Table
+
+
+@dataclass(frozen=True)
+class Configuration:
+    """Variables that the stack reads at start-up, and that so need a worker of their own."""
+
+    name: str
+    environment: Mapping[str, str] = field(default_factory=dict)
+    level: str = "quick"
+    """The lowest level that uses it."""
+    opt_in: bool = False
+    """Run only the cases that name it in a `configurations` mark."""
+
+
+@dataclass(frozen=True)
+class Option:
+    """A suite's own option. Its value reaches `Run.options` and every repro command."""
+
+    flag: str
+    help: str
+    kind: Literal["switch", "text", "path"] = "text"
+    """A path must exist, and is made absolute."""
+    metavar: str | None = None
+    narrows: bool = False
+    """With it the run no longer covers the whole stack, so it cannot qualify a node."""
+    prints: Callable[[], str] | None = None
+    """Print this and exit, as `--version` does."""
+
+    @property
+    def key(self) -> str:
+        return self.flag.lstrip("-").replace("-", "_")
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    """The command."""
+    description: str
+    cases: Path
+    """A folder of pytest files."""
+    devices: Sequence[str]
+    """First the real hardware, then what `auto` takes where there is none, then any others."""
+    distribution: str = ""
+    """The package that holds the suite, if it is not named like the command."""
+    configurations: Callable[[Run], Sequence[Configuration]] = lambda run: ()
+    options: Sequence[Option] = ()
+    prepare: Callable[[Run], None] = lambda run: None
+    """Called before any worker starts, to raise `UsageError` or `CannotRun` early."""
+    tables: Callable[[Report], Sequence[Table]] = lambda report: ()
+    """Turns what the cases recorded into tables for the summary and the reports."""
+    simulator: Mapping[str, str] = field(default_factory=dict)
+    """Settings for `--device sim`, such as "soc". Those of a surrounding simulator win."""
+    variables: Sequence[str] = ()
+    """Environment variables that change verdicts, and so belong in a repro command."""
+    timeout: float = 120.0

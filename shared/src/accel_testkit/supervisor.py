@@ -1,0 +1,140 @@
+"""Watching a worker from outside, so that a crash or a hang costs one case."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from multiprocessing import Pipe
+from pathlib import Path
+from typing import Any
+
+from accel_testkit.context import RUN_VARIABLE, Run
+from accel_testkit.errors import CannotRun, CommandError
+from accel_testkit.processes import ProcessTree, describe_exit
+from accel_testkit.results import CaseResult, Verdict
+from accel_testkit.suite import Configuration
+from accel_testkit.worker import DUMP_STACKS, Assignment, Case, Ready
+
+START_UP_SECONDS = 300.0
+MAX_LOG_BYTES = 32 * 1024
+POLL_SECONDS = 0.05
+# Keeps the user's folder off sys.path, where a stray torch.py would be imported.
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "from accel_testkit.worker import main; main()"
+)
+
+
+class Cancelled(Exception):
+    """The run was told to stop."""
+
+
+class _Lost(Exception):
+    def __init__(self, verdict: Verdict, reason: str) -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+
+
+class Worker:
+    """One process, for one configuration on one card. Use it in a `with` block."""
+
+    def __init__(self, run: Run, environment: Mapping[str, str], stop: threading.Event) -> None:
+        self.usable = True
+        self._run = run
+        self._stop = stop
+        self._scratch = tempfile.TemporaryDirectory(prefix="accel-", ignore_cleanup_errors=True)
+        self._log = Path(self._scratch.name, "log").open("a+b")  # noqa: SIM115
+        self._log_position = 0
+        self._channel, theirs = Pipe()
+        variables = {
+            **{key: value for key, value in environment.items() if not key.startswith("PYTEST_")},
+            RUN_VARIABLE: run.to_json(),
+            "HYPOTHESIS_STORAGE_DIRECTORY": f"{self._scratch.name}/hypothesis",
+        }
+        with theirs:
+            command = [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno())]
+            self._tree = ProcessTree(command, variables, self._log, [theirs.fileno()])
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._tree.kill()
+        self._channel.close()
+        self._log.close()
+        self._scratch.cleanup()
+
+    def start(
+        self, cases: Path, configurations: Sequence[Configuration], keyword: str, probe: bool
+    ) -> Ready:
+        assignment = Assignment(cases, list(configurations), keyword, probe, self._scratch.name)
+        try:
+            answer = self._ask(assignment, max(START_UP_SECONDS, self._run.timeout))
+        except _Lost as lost:
+            raise CannotRun(f"before its first case, {lost}:\n{self._new_output()}") from None
+        if isinstance(answer, CommandError):
+            raise answer
+        self._new_output()
+        assert isinstance(answer, Ready)
+        return answer
+
+    def run_case(self, case: Case, following: Case | None) -> CaseResult:
+        start = time.perf_counter()
+        result: CaseResult
+        try:
+            result, retired = self._ask((case.id, following and following.id), self._run.timeout)
+            self.usable = not retired
+        except _Lost as lost:
+            self.usable = False
+            result = CaseResult(case.id, lost.verdict, time.perf_counter() - start, str(lost))
+        output = self._new_output()
+        if result.verdict.failed:
+            result.log = f"{result.log}\n\n{output}".strip()
+        return result
+
+    def finish(self, case_id: str) -> CaseResult | None:
+        """Let the worker exit. A stack that cannot shut down is a failure too."""
+        try:
+            self._ask(None, max(30.0, self._run.timeout))
+        except _Lost as lost:
+            if self._tree.root.returncode != 0:
+                reason = f"after its last case, {lost}"
+                return CaseResult(case_id, lost.verdict, reason=reason, log=self._new_output())
+        return None
+
+    def _ask(self, request: object, seconds: float) -> Any:
+        process = self._tree.root
+        deadline = time.monotonic() + seconds
+        listening = True
+        with contextlib.suppress(OSError):  # a dead worker is noticed below
+            self._channel.send(request)
+        while time.monotonic() < deadline:
+            if self._stop.is_set():
+                raise Cancelled
+            try:
+                if listening and self._channel.poll(POLL_SECONDS):
+                    return self._channel.recv()
+            except (EOFError, OSError):
+                listening = False
+            try:
+                status = process.wait(0 if listening else POLL_SECONDS)
+            except subprocess.TimeoutExpired:
+                continue
+            if not listening or not self._channel.poll():
+                raise _Lost(Verdict.CRASH, f"the worker {describe_exit(status)}")
+        process.send_signal(DUMP_STACKS)
+        time.sleep(0.3)  # for the stacks to be written
+        raise _Lost(Verdict.HANG, f"the worker gave no answer within {seconds:g} s")
+
+    def _new_output(self) -> str:
+        """What the worker printed since the last call: the end of it, if it is long."""
+        end = os.fstat(self._log.fileno()).st_size
+        start = max(self._log_position, end - MAX_LOG_BYTES)
+        self._log_position = end
+        return os.pread(self._log.fileno(), end - start, start).decode(errors="replace").strip()

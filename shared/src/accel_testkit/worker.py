@@ -1,0 +1,180 @@
+"""The worker process: collects with pytest, then runs the cases that it is sent, one by one."""
+
+from __future__ import annotations
+
+import faulthandler
+import json
+import os
+import signal
+import sys
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from accel_testkit import fixtures
+from accel_testkit.context import LEVELS, current_run
+from accel_testkit.errors import CannotRun, CommandError, UsageError
+from accel_testkit.outcomes import Fallback, worker_is_retired
+from accel_testkit.probe import probe_device
+from accel_testkit.results import CaseResult, Verdict
+from accel_testkit.suite import Configuration
+
+DUMP_STACKS = signal.SIGUSR2
+
+
+@dataclass(frozen=True)
+class Assignment:
+    cases: Path
+    configurations: list[Configuration]
+    keyword: str
+    probe: bool
+    scratch: str
+
+
+@dataclass(frozen=True)
+class Case:
+    id: str
+    configuration: str
+    level: str
+    matches_keyword: bool
+
+    @property
+    def area(self) -> str:
+        return Path(self.id.partition("::")[0]).stem.removeprefix("test_")
+
+
+@dataclass(frozen=True)
+class Ready:
+    cases: list[Case]
+    environment: dict[str, Any]
+
+
+class Service:
+    """The pytest plugin that replaces the test loop with the supervisor's requests."""
+
+    def __init__(self, channel: Connection, assignment: Assignment) -> None:
+        self.channel = channel
+        self.assignment = assignment
+        self.environment: dict[str, Any] = {}
+        self.collected: list[pytest.Item] = []
+        self.result = CaseResult("", Verdict.PASS)
+
+    def refuse(self, error: CommandError) -> None:
+        self.channel.send(error)
+        pytest.exit(str(error))
+
+    def pytest_sessionstart(self, session: pytest.Session) -> None:
+        if not self.assignment.probe:
+            return
+        try:
+            self.environment = probe_device(current_run())
+            for facts in session.config.hook.pytest_accel_probe(run=current_run()):
+                self.environment |= facts
+        except CommandError as error:
+            self.refuse(error)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
+        if not self.assignment.configurations:
+            return
+        mark = metafunc.definition.get_closest_marker("configurations")
+        wanted = [
+            pytest.param(each.name, marks=pytest.mark.level(each.level))
+            for each in self.assignment.configurations
+            if (each.name in mark.args if mark else not each.opt_in)
+        ]
+        metafunc.parametrize("configuration", wanted, indirect=True)
+
+    def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
+        if call.when == "collect" and call.excinfo:
+            error = call.excinfo.value
+            if not isinstance(error, CommandError):
+                error = CannotRun(f"cannot load {report.nodeid}:\n{report.longreprtext}")
+            self.refuse(error)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None]:
+        self.collected = list(items)
+        try:
+            yield
+        except pytest.UsageError as error:
+            self.refuse(UsageError(str(error)))
+
+    def describe(self, item: pytest.Item, matches_keyword: bool) -> Case | None:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        configuration = parameters.get("configuration")
+        if self.assignment.configurations and not isinstance(configuration, str):
+            return None  # it names only configurations that this device does not have
+        levels = [mark.args[0] for mark in item.iter_markers("level")]
+        level = max(levels, key=LEVELS.index, default=LEVELS[0])
+        return Case(item.nodeid, configuration or "", level, matches_keyword)
+
+    def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        matching = set(session.items)
+        cases = (self.describe(item, item in matching) for item in self.collected)
+        self.channel.send(Ready([case for case in cases if case], self.environment))
+        items = {item.nodeid: item for item in self.collected}
+        while request := self.channel.recv():
+            case_id, next_id = request
+            result = self.run_case(items[case_id], items.get(next_id))
+            self.channel.send((result, worker_is_retired()))
+        return True
+
+    def run_case(self, item: pytest.Item, following: pytest.Item | None) -> CaseResult:
+        run = current_run()
+        result = self.result = CaseResult(item.nodeid, Verdict.PASS)
+        start = time.perf_counter()
+        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        result.seconds = round(time.perf_counter() - start, 6)
+        result.facts = json.loads(json.dumps(item.stash.get(fixtures.FACTS, {}), default=str))
+        folder = fixtures.artefact_folder(run, item.nodeid)
+        if "artefacts" in getattr(item, "fixturenames", ()) and folder.exists():
+            files = sorted(path for path in folder.rglob("*") if path.is_file())
+            result.artefacts = [str(path.relative_to(run.out)) for path in files]
+            if not any(folder.iterdir()):
+                folder.rmdir()
+        sys.stdout.flush()
+        return result
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        # The first failure is the cause; later ones come from cleaning up after it.
+        if call.excinfo is None or self.result.verdict.failed:
+            return report
+        error = call.excinfo.value
+        if isinstance(error, Fallback):
+            self.result.verdict, self.result.reason = Verdict.FALLBACK, str(error)
+        elif isinstance(error, pytest.skip.Exception):
+            self.result.verdict, self.result.reason = Verdict.UNSUPPORTED, str(error)
+        else:
+            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
+            self.result.verdict, self.result.reason = Verdict.FAIL, f"{kind}{error}".strip()
+            self.result.log = report.longreprtext
+        return report
+
+
+def main() -> None:
+    descriptor = int(sys.argv[1])
+    os.set_inheritable(descriptor, False)
+    channel = Connection(descriptor)
+    faulthandler.enable()
+    faulthandler.register(DUMP_STACKS)
+    assignment: Assignment = channel.recv()
+    arguments = [
+        str(assignment.cases),
+        f"--rootdir={assignment.cases}",
+        f"--confcutdir={assignment.cases}",
+        f"--config-file={Path(__file__).with_name('pytest.ini')}",
+        f"--basetemp={assignment.scratch}/cases",
+        f"-k={assignment.keyword}",
+    ]
+    status = pytest.main(arguments, plugins=[fixtures, Service(channel, assignment)])
+    sys.exit(0 if status == pytest.ExitCode.TESTS_FAILED else status)

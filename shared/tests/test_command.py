@@ -1,0 +1,183 @@
+import subprocess
+from xml.etree import ElementTree
+
+import pytest
+
+EVERY_VERDICT = """
+    def test_passes(): assert 1
+    def test_fails(): assert 1 + 1 == 3, "bad sum"
+    def test_segfaults():
+        import ctypes
+        ctypes.string_at(0)
+    def test_hangs(): time.sleep(600)
+    def test_exits(): os._exit(0)
+    def test_falls_back(): fallback("ATen did it")
+    def test_is_unsupported(): unsupported("no such chip")
+    def test_comes_last(): assert 1
+"""
+CONFIGURATIONS = """("npu", "cpu"), configurations=lambda run: [
+    Configuration("one", {"MODE": "one"}),
+    Configuration("two", {"MODE": "two"}, level="standard"),
+    Configuration("odd", {"MODE": "odd"}, opt_in=True),
+]"""
+CONFIGURED_CASES = """
+    def test_everywhere(configuration): assert os.environ["MODE"] == configuration
+    @pytest.mark.configurations("odd")
+    def test_opted_in(): assert os.environ["MODE"] == "odd"
+    @pytest.mark.configurations("absent")
+    def test_nowhere(): assert 0
+    @pytest.mark.level("full")
+    def test_slow(): assert 1
+"""
+
+
+def test_a_crash_or_a_hang_costs_only_its_own_case(toy):
+    toy.write(EVERY_VERDICT)
+    assert toy.run("--timeout", 2) == 1
+    assert toy.verdicts == {
+        "passes": "pass",
+        "fails": "fail",
+        "segfaults": "crash",
+        "hangs": "hang",
+        "exits": "crash",
+        "falls_back": "fallback",
+        "is_unsupported": "unsupported",
+        "comes_last": "pass",
+    }
+    assert "Segmentation fault" in toy.cases["segfaults"]["reason"]
+    assert "in test_segfaults" in toy.cases["segfaults"]["log"]
+    assert "in test_hangs" in toy.cases["hangs"]["log"]
+    assert toy.results["complete"]
+    suite = ElementTree.parse(toy.out / "junit.xml").find("testsuite")
+    assert [suite.get(key) for key in ("tests", "failures", "errors", "skipped")] == list("8132")
+
+
+def test_a_pass_on_the_host_does_not_qualify(toy):
+    toy.write("def test_passes(): assert 1")
+    assert toy.run() == 0
+    assert toy.results["format"] == 1
+    assert not toy.results["qualified"]
+    assert "NOT QUALIFIED" in toy.output
+
+
+@pytest.mark.parametrize(("arguments", "qualified"), [((), True), (("-k", "passes"), False)])
+def test_only_an_unfiltered_run_on_the_hardware_qualifies(toy, arguments, qualified):
+    toy.write("def test_passes(): assert 1", '("rocm", "cpu")')
+    assert toy.run(*arguments, device="rocm") == 0
+    assert toy.results["qualified"] is qualified
+
+
+def test_a_run_in_which_nothing_passed_is_no_success(toy):
+    toy.write('def test_skips(): unsupported("no")\ndef test_other(): fallback("no")')
+    assert toy.run() == 3
+
+
+@pytest.mark.parametrize(
+    ("level", "expected"),
+    [
+        ("quick", {"everywhere[one]", "opted_in[odd]"}),
+        ("standard", {"everywhere[one]", "everywhere[two]", "opted_in[odd]"}),
+        ("full", {"everywhere[one]", "everywhere[two]", "opted_in[odd]", "slow[one]", "slow[two]"}),
+    ],
+)
+def test_levels_select_cases_and_configurations(toy, level, expected):
+    toy.write(CONFIGURED_CASES, CONFIGURATIONS)
+    assert toy.run("--level", level) == 0
+    assert toy.verdicts == dict.fromkeys(expected, "pass")
+
+
+def test_list_runs_nothing_and_keywords_match_configurations(toy):
+    toy.write(CONFIGURED_CASES, CONFIGURATIONS)
+    assert toy.run("--list", "-k", "two") == 0
+    assert toy.output.split() == ["test_toy.py::test_everywhere[two]"]
+    assert not toy.out.exists()
+
+
+def test_the_repro_command_repeats_the_failure_alone(toy):
+    toy.write(
+        """
+        @pytest.mark.parametrize("text", ["fine", "it's $(touch x) <b>"])
+        def test_quoting(text, seed, run): assert text == "fine", f"{seed} {run.options}"
+        """,
+        '("npu", "cpu"), options=[Option("--name", "a name")]',
+    )
+    assert toy.run("--seed", 5, "--name=-a b") == 1
+    first = toy.results["cases"][1]
+    again = subprocess.run(first["repro"], shell=True, cwd=toy.folder, env=toy.environment)
+    assert again.returncode == 1
+    assert [case["reason"] for case in toy.results["cases"]] == [first["reason"]]
+    assert not (toy.folder / "x").exists()
+
+
+def test_exit_first_leaves_the_run_incomplete(toy):
+    toy.write(EVERY_VERDICT)
+    assert toy.run("-x") == 1
+    assert list(toy.verdicts) == ["passes", "fails"]
+    assert not toy.results["complete"]
+
+
+def test_a_crash_at_exit_is_a_failure(toy):
+    toy.write("import atexit\ndef test_passes(): assert atexit.register(os.abort)")
+    assert toy.run() == 1
+    assert [case["verdict"] for case in toy.results["cases"]] == ["pass", "crash"]
+
+
+def test_a_retired_worker_is_replaced(toy):
+    toy.write("""
+        def test_first(record): record(pid=os.getpid())
+        def test_spoils(record): record(pid=os.getpid()); retire_worker()
+        def test_after(record): record(pid=os.getpid())
+    """)
+    assert toy.run() == 0
+    first, spoils, after = (case["facts"]["pid"] for case in toy.cases.values())
+    assert first == spoils != after
+
+
+def test_artefacts_are_listed_and_control_characters_stay_text(toy):
+    toy.write(r"""
+        def test_saves(artefacts):
+            (artefacts / "input.txt").write_text("x")
+            raise ValueError("\x1b[2J\x00 ]]> [red]")
+    """)
+    assert toy.run() == 1
+    assert (toy.out / toy.cases["saves"]["artefacts"][0]).read_text() == "x"
+    assert r"\x1b[2J\x00 ]]> [red]" in toy.output
+    assert "]]>" in ElementTree.parse(toy.out / "junit.xml").find(".//failure").get("message")
+
+
+def test_the_users_folder_cannot_change_a_verdict(toy):
+    toy.write("def test_fails(): import json; assert not json.loads('1')")
+    (toy.folder / "conftest.py").write_text("raise SystemExit")
+    (toy.folder / "pytest.ini").write_text("[pytest]\naddopts = --deselect cases")
+    assert toy.run(PYTEST_ADDOPTS="--collect-only") == 1
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("-k", "a and"), "expression"),
+        (("--case", "nonsense"), "no case is named 'nonsense'"),
+        (("--timeout", "nan"), "positive number"),
+        (("--known", "missing.txt"), "cannot read known failures"),
+        (("--out", "toy/below"), "cannot write results"),
+    ],
+)
+def test_bad_usage_names_its_cause(toy, arguments, message):
+    toy.write("def test_passes(): assert 1")
+    assert toy.run(*arguments) == 2
+    assert message in toy.output
+    assert "Traceback" not in toy.output
+
+
+def test_cases_that_cannot_be_loaded_stop_the_run(toy):
+    toy.write("import no_such_module")
+    assert toy.run() == 3
+    assert "no_such_module" in toy.output
+
+
+@pytest.mark.parametrize("device", ["npu", "auto"])
+def test_a_node_with_no_working_card_never_falls_back(toy, device):
+    toy.write("def test_passes(): assert 1")
+    assert toy.run(device=device, ASCEND_RT_VISIBLE_DEVICES="99") == 3
+    assert "no working npu device" in toy.output
+    assert not toy.results["complete"]
