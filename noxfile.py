@@ -1,0 +1,94 @@
+"""The sessions. `ci/nox --list` shows them; arguments after `--` reach the suite or pytest."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import nox
+
+sys.path.insert(0, str(Path(__file__).parent))
+
+from ci.environments import HOME, Environment, package_environment
+from ci.packages import ROOT, Package, all_packages
+from ci.stack import PINS
+
+nox.needs_version = ">=2025.5"
+nox.options.default_venv_backend = "none"
+
+PACKAGES = list(all_packages().values())
+EVERYTHING = [(package, package.extras + package.test_extras) for package in PACKAGES]
+RUFF = "ruff==0.17.8"
+MYPY = ("mypy==2.5.0", "nox", "types-psutil")
+
+
+def for_each(condition: Callable[[Package], object]) -> list[nox.param]:
+    return [nox.param(package, id=package.session) for package in PACKAGES if condition(package)]
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check all Python with ruff."""
+    environment = Environment(session, HOME / "lint")
+    environment.pip("install", RUFF)
+    environment.run("ruff", "check", ".")
+    environment.run("ruff", "format", "--check", ".")
+
+
+@nox.session
+def typecheck(session: nox.Session) -> None:
+    """Check the source with mypy, in strict mode."""
+    environment = Environment(session, HOME / "typecheck", PINS)
+    environment.install(EVERYTHING, *MYPY)
+    sources = [package.folder.relative_to(ROOT) / "src" for package in PACKAGES]
+    environment.run("mypy", "noxfile.py", "ci", *sources)
+
+
+def add_package_session(package: Package) -> None:
+    def run(session: nox.Session) -> None:
+        if package.command:
+            environment = package_environment(session, package, testing=False)
+            session.chdir(session.invoked_from)
+            environment.run(package.command, *session.posargs)
+        else:
+            run_tests(session, package)
+
+    run.__doc__ = f"Run {package.command}." if package.command else f"Test {package.name}."
+    nox.session(name=package.session)(run)
+
+
+def run_tests(session: nox.Session, package: Package) -> None:
+    environment = package_environment(session, package, testing=True)
+    environment.run("python", "-m", "pytest", "-q", package.folder / "tests", *session.posargs)
+
+
+for each in PACKAGES:
+    add_package_session(each)
+
+
+@nox.session
+@nox.parametrize("package", for_each(lambda package: package.command))
+def tests(session: nox.Session, package: Package) -> None:
+    """Test a suite package's own code."""
+    run_tests(session, package)
+
+
+@nox.session
+@nox.parametrize("package", for_each(lambda package: package.mutants.exists()))
+def mutants(session: nox.Session, package: Package) -> None:
+    """Show that a suite catches every planted fault."""
+    package_environment(session, package, testing=True).run("python", package.mutants)
+
+
+@nox.session(default=False)
+@nox.parametrize("package", for_each(lambda package: package.benchmarks))
+def bench(session: nox.Session, package: Package) -> None:
+    """Measure speed and memory against peers."""
+    environment = package_environment(session, package, testing=True)
+    for benchmark in package.benchmarks:
+        environment.run("python", benchmark)
+
+
+@nox.session(default=False)
+def dev(session: nox.Session) -> None:
+    """Put every package and command in .venv, editable."""
+    Environment(session, ROOT / ".venv", PINS).install_editable(EVERYTHING, RUFF, *MYPY)
