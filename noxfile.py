@@ -61,8 +61,18 @@ def run_tests(session: nox.Session, package: Package) -> None:
     environment.run("python", "-m", "pytest", "-q", package.folder / "tests", *session.posargs)
 
 
+def add_script_session(package: Package, name: str, script: Path) -> None:
+    def run(session: nox.Session) -> None:
+        package_environment(session, package, testing=True).run("python", script, *session.posargs)
+
+    run.__doc__ = f"Run {script.relative_to(ROOT)}."
+    nox.session(name=name, default=False)(run)
+
+
 for each in PACKAGES:
     add_package_session(each)
+    for script_name, script_path in each.scripts.items():
+        add_script_session(each, script_name, script_path)
 
 
 @nox.session

@@ -25,6 +25,8 @@ class Package:
     stack: list[str]
     extras: list[str]
     test_extras: list[str]
+    scripts: dict[str, Path]
+    """Opt-in sessions, by name."""
 
     @property
     def mutants(self) -> Path:
@@ -49,6 +51,7 @@ def read_package(folder: Path) -> Package:
         stack=settings.get("stack", []),
         extras=settings.get("extras", []),
         test_extras=settings.get("test-extras", []),
+        scripts={name: folder / path for name, path in settings.get("scripts", {}).items()},
     )
 
 
