@@ -1,0 +1,3 @@
+from sparse_mla_specs.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,112 @@
+"""A test case: the shapes and attributes of one call, and a recipe for its contents."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sparse_mla_specs.call import Call
+from sparse_mla_specs.errors import MemoryLimitError
+from sparse_mla_specs.inputs import Recipe, fill_call_lengths, fill_inputs, generator
+from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
+from sparse_mla_specs.signature import LENGTH_TENSORS
+from sparse_mla_specs.validation import check_structure
+
+# Peak bytes for each stored byte: the tensor, the copy that the kernel gets, and for q the
+# outputs and their float32 forms in a comparison.
+_COPIES = {"q": 16, "ori_kv": 2, "cmp_kv": 2}
+# Integer tensors pass through int64 arrays.
+_INTEGER_COPIES = 8
+# Bytes of index arrays for each key that one sequence can hold.
+_BYTES_PER_POSITION = 64
+
+
+@dataclass(frozen=True)
+class TensorSpec:
+    shape: tuple[int, ...]
+    dtype: torch.dtype
+    strides: tuple[int, ...] | None = None
+    offset: int = 0
+    storage_size: int = 0
+    """Elements of storage, where that is more than the view reaches."""
+
+    @property
+    def reach(self) -> int:
+        """The number of storage elements up to the view's last."""
+        if self.strides is None:
+            return self.offset + math.prod(self.shape)
+        steps = zip(self.shape, self.strides, strict=True)
+        return self.offset + 1 + sum((size - 1) * stride for size, stride in steps)
+
+    @property
+    def elements(self) -> int:
+        return max(self.reach, self.storage_size, math.prod(self.shape))
+
+    def allocate(self, device: str = "cpu") -> Tensor:
+        storage = torch.empty(self.elements, dtype=self.dtype, device=device)
+        if self.strides is None or 0 in self.shape:
+            return storage[self.offset :][: math.prod(self.shape)].view(self.shape)
+        return storage.as_strided(self.shape, self.strides, self.offset)
+
+
+@dataclass(frozen=True)
+class Case:
+    """Made by `make_case` or `read_cases`. It holds no tensor until `inputs` is called."""
+
+    name: str
+    tensors: Mapping[str, TensorSpec]
+    attributes: Mapping[str, Any]
+    recipe: Recipe = field(default_factory=Recipe)
+    soc_series: tuple[str, ...] = ()
+    """SoCs to run on or, with a leading "-", not to run on."""
+    edit: Callable[[dict[str, Any]], None] | None = None
+    """Changes the inputs after they are drawn."""
+
+    def sketch(self) -> Call:
+        """Return the call with meta tensors, for the rules that read shapes only."""
+        tensors = {name: spec.allocate("meta") for name, spec in self.tensors.items()}
+        return Call(**tensors, **self.attributes)  # type: ignore[arg-type]
+
+    def check(self, memory_limit: int = DEFAULT_MEMORY_LIMIT) -> None:
+        """Raise MemoryLimitError or ArgumentError, allocating the length tensors at most."""
+        self._check_memory(self._tensor_bytes(), memory_limit)
+        call = self.sketch()
+        check_structure(call)
+        self._check_memory(self.memory_needed(), memory_limit)
+        present = self.tensors.keys() & set(LENGTH_TENSORS)
+        lengths = {name: self.tensors[name].allocate() for name in present}
+        fill_call_lengths(Call(**vars(call) | lengths), self.recipe, generator(self.name, 0))
+
+    def memory_needed(self) -> int:
+        """Estimate the bytes that running and judging the case takes on the host."""
+        call = self.sketch()
+        longest = max(call.capacity(pool) for pool in call.pools)
+        return self._tensor_bytes() + longest * _BYTES_PER_POSITION
+
+    def inputs(self, seed: int = 0, memory_limit: int = DEFAULT_MEMORY_LIMIT) -> dict[str, Any]:
+        """Return the operator's arguments, `q` among them, as CPU tensors."""
+        self.check(memory_limit)
+        arguments: dict[str, Any] = {name: spec.allocate() for name, spec in self.tensors.items()}
+        arguments |= self.attributes
+        fill_inputs(Call(**arguments), self.recipe, generator(self.name, seed))
+        if self.edit:
+            self.edit(arguments)
+        return arguments
+
+    def _tensor_bytes(self) -> int:
+        return sum(
+            spec.elements * spec.dtype.itemsize * _COPIES.get(name, _INTEGER_COPIES)
+            for name, spec in self.tensors.items()
+        )
+
+    def _check_memory(self, needed: int, limit: int) -> None:
+        if needed > limit:
+            raise MemoryLimitError(
+                f"the case needs about {format_size(needed)}, "
+                f"over the memory limit of {format_size(limit)}"
+            )

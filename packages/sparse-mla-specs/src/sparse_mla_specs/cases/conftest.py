@@ -1,0 +1,80 @@
+import functools
+import math
+
+import pytest
+
+from accel_testkit import current_run, unsupported
+from sparse_mla_specs import Case, compare, heat_map
+from sparse_mla_specs.chips import CHIPS
+from sparse_mla_specs.cli import memory_limit
+from sparse_mla_specs.targets import choose_target
+
+
+@functools.cache
+def current_target():
+    return choose_target(current_run())
+
+
+def pytest_accel_probe(run):
+    target = current_target()
+    return {"operator": target.name, "rules": CHIPS[target.chip].title}
+
+
+def pytest_ignore_collect(collection_path):
+    options = current_run().options
+    if collection_path.suffix != ".py":
+        return None
+    if collection_path.name == "test_case_file.py":
+        return not options["cases"]
+    # A user's kernel is handed our schedule, so there is no metadata of theirs to judge.
+    return bool(options["cases"] or (options["op"] and collection_path.name == "test_metadata.py"))
+
+
+def pytest_make_parametrize_id(val):
+    return val.name if isinstance(val, Case) else None
+
+
+@pytest.fixture
+def target():
+    return current_target()
+
+
+@pytest.fixture
+def inputs(target, run):
+    """Draws a case's arguments, unless the chip does not accept it."""
+
+    def draw(case):
+        if refusal := target.refusal(case):
+            unsupported(refusal)
+        return case.inputs(run.seed, memory_limit(run))
+
+    return draw
+
+
+@pytest.fixture
+def judge(target, run, record, artefacts):
+    """Fails unless the outputs are right, and then leaves a heat map."""
+
+    def judge_outputs(case, outputs, arguments):
+        criterion = run.options["compare"] or "strict"
+        result = compare(outputs, arguments, criterion, tile_size=CHIPS[target.chip].key_block)
+        # JSON has no infinity.
+        metrics = {key: v if math.isfinite(v) else str(v) for key, v in result.metrics.items()}
+        dtype = str(arguments["q"].dtype).removeprefix("torch.")
+        record(mode=case.sketch().mode, dtype=dtype, **metrics)
+        if not result and result.row_errors is not None:
+            picture = heat_map(result.row_errors, case.name)
+            (artefacts / "errors.svg").write_text(picture, encoding="utf-8")
+        if not result:
+            raise AssertionError(result.summary)
+
+    return judge_outputs
+
+
+@pytest.fixture
+def check(target, inputs, judge):
+    def check_case(case):
+        arguments = inputs(case)
+        judge(case, target(arguments), arguments)
+
+    return check_case

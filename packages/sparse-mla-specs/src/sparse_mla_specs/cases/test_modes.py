@@ -1,0 +1,32 @@
+"""Every mode, in every layout pair and dtype, on a ragged batch."""
+
+import pytest
+import torch
+
+from sparse_mla_specs import make_case
+from sparse_mla_specs.signature import LAYOUT_PAIRS, MODES
+
+CASES = [
+    make_case(
+        f"{mode}-{layout_q}-{layout_kv}-{dtype}",
+        mode,
+        q_lengths=[5, 1, 9, 3],
+        kv_lengths=[1030, 129, 9, 386],
+        heads=8,
+        dtype=getattr(torch, dtype),
+        layout_q=layout_q,
+        layout_kv=layout_kv,
+        ori_topk=144,
+        cmp_topk=160,
+        page_sizes=(32, 16),
+        padding=2,
+    )
+    for mode in MODES
+    for layout_q, layout_kv in LAYOUT_PAIRS
+    for dtype in ("bfloat16", "float16")
+]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_mode(check, case):
+    check(case)

@@ -1,0 +1,112 @@
+"""The chips that have the operator: how they block the work, and what they accept."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from sparse_mla_specs.call import Call
+from sparse_mla_specs.errors import ArgumentError
+from sparse_mla_specs.signature import CAUSAL, NO_MASK, WINDOW
+
+Rule = tuple[str, Callable[[Call], bool]]
+
+
+def _window(call: Call) -> tuple[int, int, int]:
+    return call.ori_mask_mode, call.ori_win_left, call.ori_win_right
+
+
+_SINKS: Rule = ("sinks is required", lambda call: call.sinks is not None)
+_RULES_950: tuple[Rule, ...] = (
+    _SINKS,
+    (
+        "ori_win_left and ori_win_right must be -1 unless ori_mask_mode is 4",
+        lambda call: call.ori_mask_mode == WINDOW or _window(call)[1:] == (-1, -1),
+    ),
+)
+_RULES_ATLAS: tuple[Rule, ...] = (
+    _SINKS,
+    ("an ori list cannot be used with cmp_kv", lambda call: call.mode != "ORI_CMP_SPARSE"),
+    (
+        "an ori list needs ori_mask_mode 0",
+        lambda call: call.mode != "ORI_SPARSE" or call.ori_mask_mode == NO_MASK,
+    ),
+    (
+        "an ori list cannot be used with BSND queries and paged KV",
+        lambda call: call.mode != "ORI_SPARSE" or not call.paged or call.layout_q == "TND",
+    ),
+    (
+        "without an ori list, ori_mask_mode must be 4 and the window 127/0",
+        lambda call: call.mode == "ORI_SPARSE" or _window(call) == (WINDOW, 127, 0),
+    ),
+    ("cmp_mask_mode must be 3", lambda call: call.cmp_kv is None or call.cmp_mask_mode == CAUSAL),
+    (
+        "CSA needs cmp_ratio 1, 2 or 4",
+        lambda call: call.mode != "CSA" or call.cmp_ratio in (1, 2, 4),
+    ),
+    ("HCA needs cmp_ratio 128", lambda call: call.mode != "HCA" or call.cmp_ratio == 128),
+    (
+        "cmp_sparse_indices may have at most 8192 slots",
+        lambda call: call.cmp_sparse_indices is None or call.cmp_sparse_indices.shape[-1] <= 8192,
+    ),
+    ("cmp_topk_length is not accepted", lambda call: call.cmp_topk_length is None),
+    (
+        "the page size must be a multiple of 16",
+        lambda call: not call.paged or all(pool.kv.shape[1] % 16 == 0 for pool in call.pools),
+    ),
+    (
+        "paging needs seqused_ori_kv",
+        lambda call: not call.paged or call.seqused_ori_kv is not None,
+    ),
+    ("topk_value_mode must be 1", lambda call: call.topk_value_mode == 1),
+)
+
+
+@dataclass(frozen=True)
+class Chip:
+    title: str
+    soc_prefixes: tuple[str, ...]
+    cube_cores: int
+    """Of the largest model. Each cube core has two vector cores."""
+    key_block: int
+    rules: tuple[Rule, ...]
+    dense_block_rows: int = 0
+    """Rows (tokens times heads) of a query block when there is no list. 0 means one token."""
+    pairs_above_heads: int | None = None
+    """With more heads than this, two cores share each block and take half the heads each."""
+
+    def block_tokens(self, heads: int, has_list: bool) -> int:
+        return 1 if has_list else max(1, self.dense_block_rows // heads)
+
+    def cores_per_block(self, heads: int) -> int:
+        return 2 if heads > (self.pairs_above_heads or heads) else 1
+
+    def broken_rule(self, call: Call) -> str | None:
+        """Return why this chip refuses a valid call, if it does. Only shapes are read."""
+        broken = (f"{self.title}: {rule}" for rule, holds in self.rules if not holds(call))
+        return next(broken, None)
+
+
+CHIPS = {
+    "950": Chip("Ascend 950", ("Ascend950",), 36, 128, _RULES_950, pairs_above_heads=64),
+    "a2": Chip("Atlas A2", ("Ascend910B",), 24, 512, _RULES_ATLAS, dense_block_rows=256),
+    "a3": Chip("Atlas A3", ("Ascend910_93",), 24, 512, _RULES_ATLAS, dense_block_rows=256),
+}
+
+
+def chip_of_soc(soc: str) -> str | None:
+    """Return the key in CHIPS for a name such as "Ascend910B3"."""
+    for name, chip in CHIPS.items():
+        if soc.lower().startswith(tuple(prefix.lower() for prefix in chip.soc_prefixes)):
+            return name
+    return None
+
+
+def find_chip(name: str) -> Chip:
+    """Take a key of CHIPS, or a SoC name."""
+    key = chip_of_soc(str(name)) or str(name).lower()
+    if key not in CHIPS:
+        raise ArgumentError(
+            "chip", f"must be one of {', '.join(CHIPS)} or their SoCs, got {name!r}"
+        )
+    return CHIPS[key]

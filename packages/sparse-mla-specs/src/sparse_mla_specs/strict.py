@@ -1,0 +1,149 @@
+"""Holds every element, row and LSE to the error that the kernel's number formats explain.
+
+The bounds and their reasons are in docs/sparse-mla-specs-compare.md.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sparse_mla_specs.call import Call
+from sparse_mla_specs.criteria import Comparison, name_row, same_values
+from sparse_mla_specs.geometry import Ints
+from sparse_mla_specs.selection import select_keys
+from sparse_mla_specs.signature import HEAD_DIM
+from sparse_mla_specs.softmax import Softmax, query_groups
+from sparse_mla_specs.threads import share_out
+
+# Of a float32 dot product, relative to the product of its vectors' norms.
+SCORE_ERROR = 2**-20
+# Of float32 exp, sum and log, relative to 1 + |LSE|.
+LSE_ERROR = 2**-19
+CHECKS = ("element", "row", "lse")
+
+
+class Bounds(NamedTuple):
+    element: Tensor
+    row: Tensor
+    lse: Tensor
+
+
+class BoundedSoftmax(Softmax):
+    """The float64 softmax, which also sums what its error bounds depend on."""
+
+    def begin(self) -> None:
+        self._peak_squares = self._mean_squares = torch.zeros_like(self.total)
+        self._peak_sum = self._longest_key = torch.zeros_like(self.total[:, :1])
+
+    def weigh(self, keys: Tensor, real: Ints) -> tuple[Tensor, Tensor]:
+        weights, decay = super().weigh(keys, real)
+        peaks = torch.maximum(keys.amax(-1, keepdim=True), -keys.amin(-1, keepdim=True))
+        norms = keys.norm(dim=-1, keepdim=True)
+        squares = weights.square()
+        self._peak_squares = self._peak_squares * decay**2 + squares @ peaks**2
+        self._mean_squares = self._mean_squares * decay**2 + squares @ norms**2 / HEAD_DIM
+        self._peak_sum = self._peak_sum + peaks.sum(1, keepdim=True)
+        self._longest_key = torch.maximum(self._longest_key, norms.amax(1, keepdim=True))
+        return weights, decay
+
+    def bounds(self, out: Tensor, lse: Tensor) -> Bounds:
+        """For the group that `attend` has just returned. All are 0 for an empty row."""
+        stored = torch.finfo(self.call.q.dtype)
+        unit = stored.eps / 2
+        largest_score = self.q.norm(dim=-1, keepdim=True) * self._longest_key
+        score_error = SCORE_ERROR * abs(self.call.softmax_scale) * largest_score
+        weight_error = unit + score_error
+        # float16 has subnormals. bfloat16 shares float32's, which hardware may flush to zero.
+        smallest = stored.tiny * unit if self.call.q.dtype == torch.float16 else stored.tiny
+        underflow = smallest * (1 + self._peak_sum / self.total)
+        peak_spread = self._peak_squares.sqrt() / self.total
+        mean_spread = self._mean_squares.sqrt() / self.total
+        element = (unit + weight_error) * out.abs() + (4 * weight_error * peak_spread + underflow)
+        row = (unit / 2 + weight_error) * _rms(out) + weight_error * mean_spread + underflow
+        lse_bound = score_error + LSE_ERROR * (1 + lse[..., None].abs())
+        empty = (lse == 0).all(-1) & (self._peak_sum.flatten() == 0)
+        for bound in (element, row, lse_bound):
+            bound[empty] = 0
+        return Bounds(element, row, lse_bound)
+
+
+def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool) -> Comparison:
+    """`out` and `lse` have the operator's shapes. `lse` is None if it was not asked for."""
+    geometry, pools = select_keys(call, lenient)
+    out = out.reshape(-1, call.heads, HEAD_DIM)
+    lse = None if lse is None else lse.reshape(-1, call.heads, 1)
+    # Rows that no query uses must be zero. The others are overwritten below.
+    ratios = torch.zeros((len(CHECKS), *out.shape[:2]), dtype=torch.float64)
+    ratios[0][out.ne(0).any(-1)] = math.inf
+    if lse is not None:
+        ratios[2][lse[..., 0] != 0] = math.inf
+
+    def measure(groups: Iterator[Ints]) -> None:
+        softmax = BoundedSoftmax(call, pools, None)
+        for queries in groups:
+            tokens = torch.from_numpy(geometry.token[queries])
+            want, want_lse = softmax.attend(queries)
+            bounds = softmax.bounds(want, want_lse)
+            error = _error(out[tokens], want)
+            ratios[0, tokens] = _ratio(error, bounds.element).amax(-1)
+            ratios[1, tokens] = _ratio(_rms(error), bounds.row)[..., 0]
+            if lse is not None:
+                lse_error = _error(lse[tokens], want_lse[..., None])
+                ratios[2, tokens] = _ratio(lse_error, bounds.lse)[..., 0]
+
+    share_out(query_groups(pools, call.heads), measure)
+    metrics = dict(zip(CHECKS, ratios.amax((1, 2)).tolist(), strict=True))
+    rows = ratios.amax(0)
+    if rows.max() <= 1:
+        return Comparison(True, f"the worst error is {rows.max():.2f} of its bound", metrics, rows)
+
+    token, head = divmod(int(rows.argmax()), call.heads)
+    check = CHECKS[int(ratios[:, token, head].argmax())]
+    (queries,) = (geometry.token == token).nonzero()
+    want, want_lse = torch.zeros(HEAD_DIM), torch.zeros(1)
+    bounds = Bounds(want, want_lse, want_lse)
+    if len(queries):
+        softmax = BoundedSoftmax(call, pools, None)
+        exact = softmax.attend(queries)
+        bounds = Bounds(*(bound[0, head] for bound in softmax.bounds(*exact)))
+        want, want_lse = exact[0][0, head], exact[1][0, head, None]
+    if check == "lse" and lse is not None:
+        finding = _worst_element("softmax_lse", lse[token, head], want_lse, bounds.lse)
+    elif check == "row":
+        error = _rms(_error(out[token, head], want)).item()
+        finding = f"attn_out has an RMS error of {error:.3g} (allowed: {bounds.row.item():.3g})"
+    else:
+        finding = _worst_element("attn_out[{}]", out[token, head], want, bounds.element)
+    count = f"{int((rows > 1).sum())} of {rows.numel()} rows are wrong"
+    return Comparison(False, f"{name_row(call, token, head)}: {finding}; {count}", metrics, rows)
+
+
+def _worst_element(label: str, got: Tensor, want: Tensor, bound: Tensor) -> str:
+    at = int(_ratio(_error(got, want), bound).argmax())
+    values = f"is {got[at]:.7g} instead of {want[at]:.7g}"
+    return f"{label.format(at)} {values} (allowed error: {bound[at]:.3g})"
+
+
+def _rms(values: Tensor) -> Tensor:
+    rms: Tensor = values.norm(dim=-1, keepdim=True) / math.sqrt(values.shape[-1])
+    return rms
+
+
+def _error(got: Tensor, want: Tensor) -> Tensor:
+    """NaN and infinity are no error where the inputs produce them, and infinite elsewhere."""
+    error = (got.double() - want).abs_()
+    if not error.sum().isfinite():
+        error = error.nan_to_num_(math.inf, math.inf).masked_fill_(same_values(got, want), 0)
+    return error
+
+
+def _ratio(error: Tensor, bound: Tensor) -> Tensor:
+    ratio = error / bound
+    if ratio.sum().isnan():
+        ratio = ratio.nan_to_num_(math.inf, math.inf).masked_fill_(error == 0, 0)
+    return ratio

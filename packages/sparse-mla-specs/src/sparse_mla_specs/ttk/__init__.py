@@ -1,0 +1,1 @@
+"""The hooks behind the TTK plugin."""

@@ -1,0 +1,79 @@
+"""The `compare` hook."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sparse_mla_specs.call import Call
+from sparse_mla_specs.comparison import compare as compare_call
+from sparse_mla_specs.comparison import locate_worst
+from sparse_mla_specs.criteria import CRITERIA, Comparison, as_tensor
+from sparse_mla_specs.errors import ArgumentError, require
+from sparse_mla_specs.signature import TENSORS
+from sparse_mla_specs.ttk.arguments import split_torch
+from sparse_mla_specs.ttk.relations import differing_samples, related_samples
+from sparse_mla_specs.ttk_attributes import torch_names
+
+Result = dict[str, Any]
+
+
+def compare(*arrays: Any, compare_context: Any = None, **keywords: Any) -> list[Result]:
+    """Take the outputs and then their goldens. The case's `criterion` attribute picks the test."""
+    if not arrays or len(arrays) % 2:
+        return [
+            _failure("INVALID", f"expected outputs and their goldens, got {len(arrays)} arrays")
+        ]
+    outputs, goldens = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
+    attributes = torch_names(getattr(compare_context, "attributes", None) or {})
+    arguments = _arguments(compare_context, attributes)
+    criterion = attributes.get("criterion", "guarded")
+    try:
+        names = ("strict", *CRITERIA)
+        require(criterion in names, "criterion", f"must be one of {names}, got {criterion!r}")
+        groups = related_samples(keywords)
+        if groups or criterion == "strict":
+            require(arguments, "compare_context", "must hold the input tensors for this case")
+        if criterion == "strict":
+            lenient = attributes.get("lenient_indices", False)
+            pair = (*outputs, None)[:2]
+            results = [_result(compare_call(pair, arguments, lenient_indices=lenient))]
+        else:
+            pairs = zip(outputs, goldens, strict=True)
+            results = [_compare_output(*pair, criterion, arguments) for pair in pairs]
+        if groups and outputs[0] is not None:
+            differing = differing_samples(Call(**arguments), as_tensor(outputs[0]).cpu(), groups)
+            results.append(_result(Comparison(not differing, differing or "")))
+    except ArgumentError as error:
+        return [_failure("INVALID", str(error))]
+    return results
+
+
+def _arguments(context: Any, attributes: dict[str, Any]) -> dict[str, Any]:
+    tensors = getattr(context, "input_tensors", None)
+    if tensors is None or len(tensors) < len(TENSORS):
+        return {}
+    inputs = dict(zip(TENSORS, tensors, strict=False)) | {"metadata": None}
+    return split_torch(inputs["q"], attributes | inputs)[0]
+
+
+def _compare_output(output: Any, golden: Any, criterion: str, arguments: dict[str, Any]) -> Result:
+    if golden is None:
+        return {"pass": True, "precision": "SUPPRESSED"}
+    if output is None:
+        return _failure("NO_OUTPUT", "the operator returned no such output")
+    got, want = as_tensor(output).cpu(), as_tensor(golden).cpu()
+    comparison = CRITERIA[criterion](got, want)
+    if not comparison and arguments and got.numel() == want.numel():
+        comparison = locate_worst(comparison, got.reshape(want.shape), want, Call(**arguments))
+    return _result(comparison)
+
+
+def _result(comparison: Comparison) -> Result:
+    precision = comparison.metrics.get("percent_close", "PASS" if comparison else "FAIL")
+    if comparison:
+        return {"pass": True, "precision": precision}
+    return _failure(precision, comparison.summary)
+
+
+def _failure(precision: float | str, reason: str) -> Result:
+    return {"pass": False, "precision": precision, "error_info": reason}

@@ -1,0 +1,51 @@
+"""TestSpec adapter for SparseFlashMla: the file to hand to TTK's --plugin.
+
+TTK runs this file by its path, outside any package, so every import here is absolute.
+"""
+
+import importlib
+import sys
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+
+def _hook(stage: str, name: str) -> Callable[..., Any]:
+    module = f"sparse_mla_specs.ttk.{stage}"
+    try:
+        hook: Callable[..., Any] = getattr(importlib.import_module(module), name)
+    except Exception as error:
+        # TTK logs this one message and goes on without the plugin, so it has to say everything.
+        raise RuntimeError(
+            f"cannot load the SparseFlashMla plugin in {sys.executable}; stage={stage}; "
+            f"module={module}; original error: {type(error).__name__}: {error}"
+        ) from error
+    return hook
+
+
+class SparseFlashMlaSpec:
+    golden = staticmethod(_hook("golden", "golden"))
+    customize_inputs = staticmethod(_hook("inputs", "customize_inputs"))
+    npu_preprocess = staticmethod(_hook("npu_preprocess", "npu_preprocess"))
+    compare = staticmethod(_hook("compare", "compare"))
+    tolerance: ClassVar[dict[str, dict[str, str]]] = {
+        dtype: {"standard": "stat_rel_err"} for dtype in ("float16", "bfloat16")
+    }
+
+
+class AclnnSparseFlashMlaSpec(SparseFlashMlaSpec):
+    golden = staticmethod(_hook("golden", "aclnn_golden"))
+    customize_inputs = staticmethod(_hook("inputs", "aclnn_customize_inputs"))
+    npu_preprocess = staticmethod(_hook("npu_preprocess", "aclnn_npu_preprocess"))
+
+
+class SparseFlashMlaMetadataSpec:
+    customize_inputs = staticmethod(_hook("metadata_inputs", "customize_inputs"))
+
+
+# TTK reads this from the source, so it must stay a literal. It is last because it replaces the
+# module's own `__spec__`, which imports consult.
+__spec__ = {  # type: ignore[assignment]
+    "torch.ops.cann_ops_transformer.sparse_flash_mla": "SparseFlashMlaSpec",
+    "torch.ops.cann_ops_transformer.sparse_flash_mla_metadata": "SparseFlashMlaMetadataSpec",
+    "aclnnSparseFlashMla": "AclnnSparseFlashMlaSpec",
+}
