@@ -1,0 +1,225 @@
+// One call of an aclnn operator: planned from its descriptors, launched, and later run by ATen.
+#include <ATen/EmptyTensor.h>
+#include <ATen/record_function.h>
+#include <c10/core/GradMode.h>
+#include <c10/core/impl/LocalDispatchKeySet.h>
+
+#include "descriptors.h"
+#include "script.h"
+
+extern "C" int aclrtSynchronizeStream(void *stream);
+
+namespace aclsim {
+namespace {
+
+constexpr int ACLNN_ERR_PARAM_INVALID = 161002;
+constexpr int absent = -1;
+
+struct View {
+    TensorDescriptor descriptor;
+    c10::ScalarType type;
+    bool is_written;
+};
+
+struct Argument {
+    c10::IValue value;               // unless it is made of tensors
+    c10::SmallVector<int, 2> views;  // each a place in Executor::views_, or absent
+};
+
+// Kernels run on whichever thread waits, and must not see its autograd, autocast or Python modes.
+class PlainCpuScope {
+    static c10::DispatchKeySet excluded() {
+        return c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset | c10::python_ks;
+    }
+    c10::impl::ForceDispatchKeyGuard keys_{c10::DispatchKeySet(c10::DispatchKey::BackendSelect), excluded()};
+    c10::NoGradGuard no_grad_;
+    at::DisableRecordFunctionGuard no_profiling_;
+};
+
+at::Tensor host_tensor(const View &view, void *address) {
+    const auto &[sizes, strides] = std::tie(view.descriptor.sizes, view.descriptor.strides);
+    const size_t bytes = at::detail::computeStorageNbytes(sizes, strides, c10::elementSize(view.type));
+    c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(address, c10::kCPU));
+    auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
+                                                           c10::scalarTypeToTypeMeta(view.type));
+    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
+    return tensor;
+}
+
+// The interpreter puts its own traceback before the cause.
+std::string cause_of(const std::exception &error) {
+    const auto *from_torch = dynamic_cast<const c10::Error *>(&error);
+    const std::string message = from_torch ? from_torch->what_without_backtrace() : error.what();
+    const size_t start = message.rfind("RuntimeError: ");
+    return start == message.npos ? message : message.substr(start + 14, message.find('\n', start) - start - 14);
+}
+
+// Owns copies of the descriptors, which the caller destroys as soon as the kernel is queued.
+class Executor {
+public:
+    Executor(aclsimRow &row, const aclsimValue *values) : row_(row), code_(code_of(row)) {
+        arguments_.reserve(row.parameter_count);
+        for (size_t index = 0; index < row.parameter_count; ++index) {
+            arguments_.push_back(read(row.parameters[index], values[index]));
+        }
+    }
+
+    // The runtime deletes the executor.
+    int launch(void *stream) {
+        c10::SmallVector<aclsimAccess, 8> accesses;
+        for (const auto &[tensor, type, is_written] : views_) {
+            const int64_t element = c10::elementSize(type);
+            accesses.push_back({tensor.storage + tensor.offset * element,
+                                tensor.storage + tensor.storage_elements * element, element,
+                                static_cast<int64_t>(tensor.sizes.size()), tensor.sizes.data(),
+                                tensor.strides.data(), is_written ? ACLSIM_WRITE : ACLSIM_READ});
+        }
+        const auto release = [](void *self) { delete static_cast<Executor *>(self); };
+        const aclsimKernel kernel{row_.name, call_site_, accesses.data(), accesses.size(), run_safely, release, this, 0};
+        if (!row_.sets_shapes) return aclsimLaunch(&kernel, stream);
+        // The first wait refuses a capture, where the caller's descriptors would not live long enough.
+        if (const int status = aclrtSynchronizeStream(stream)) return release(this), status;
+        const int status = aclsimLaunch(&kernel, stream);
+        return status ? status : aclrtSynchronizeStream(stream);
+    }
+
+private:
+    Argument read(const aclsimParameter &parameter, aclsimValue value) {
+        switch (parameter.kind) {
+            case ACLSIM_INT: return {value.integer, {}};
+            case ACLSIM_BOOL: return {value.integer != 0, {}};
+            case ACLSIM_REAL: return {value.real, {}};
+            case ACLSIM_DTYPE: return {value.integer < 0 ? c10::IValue() : scalar_type(value.integer), {}};
+            case ACLSIM_TENSOR: return {{}, {add_view(parameter, as<TensorDescriptor>(value))}};
+            default: break;
+        }
+        if (!value.pointer) {
+            require_optional(parameter);
+            return {};
+        }
+        switch (parameter.kind) {
+            case ACLSIM_SCALAR: return {*as<c10::Scalar>(value), {}};
+            case ACLSIM_INTS: return {*as<std::vector<int64_t>>(value), {}};
+            case ACLSIM_FLOATS: return {*as<std::vector<double>>(value), {}};
+            case ACLSIM_BOOLS: return {*as<std::vector<bool>>(value), {}};
+            case ACLSIM_TEXT: return {std::string(as<char>(value)), {}};
+            case ACLSIM_SCALARS: {
+                c10::impl::GenericList list(c10::NumberType::get());
+                for (const c10::Scalar *scalar : *as<ScalarListDescriptor>(value)) list.push_back(*scalar);
+                return {list, {}};
+            }
+            default: {
+                Argument list;
+                for (auto *each : *as<TensorListDescriptor>(value)) list.views.push_back(add_view(parameter, each));
+                return list;
+            }
+        }
+    }
+
+    template <typename T>
+    static T *as(aclsimValue value) {
+        return static_cast<T *>(const_cast<void *>(value.pointer));
+    }
+
+    static void require_optional(const aclsimParameter &parameter) {
+        if (!parameter.is_optional) throw std::invalid_argument(c10::str(parameter.name, " is null"));
+    }
+
+    int add_view(const aclsimParameter &parameter, TensorDescriptor *tensor) {
+        if (!tensor) return require_optional(parameter), absent;
+        require_plain_format(*tensor);
+        views_.push_back({*tensor, scalar_type(tensor->acl_type), parameter.is_written != 0});
+        if (row_.sets_shapes) callers_descriptors_.push_back(tensor);
+        return views_.size() - 1;
+    }
+
+    static const char *run_safely(void *self, void *const *addresses) {
+        try {
+            static_cast<Executor *>(self)->run(addresses);
+            return nullptr;
+        } catch (const std::exception &error) {
+            static std::string &message = *new std::string;  // the runtime is locked
+            return (message = cause_of(error)).c_str();
+        }
+    }
+
+    using Tensors = c10::SmallVector<at::Tensor, 8>;
+
+    void run(void *const *addresses) const {
+        const PlainCpuScope scope;
+        Tensors tensors;
+        for (size_t index = 0; index < views_.size(); ++index) {
+            tensors.push_back(host_tensor(views_[index], addresses[index]));
+        }
+        torch::jit::Stack stack;
+        stack.reserve(arguments_.size() + 8);
+        for (size_t index = 0; index < arguments_.size(); ++index) {
+            stack.push_back(script_value(row_.parameters[index], arguments_[index], tensors));
+        }
+        torch::jit::InterpreterState(code_).run(stack);
+        store_results(stack.back(), tensors);
+    }
+
+    static c10::IValue script_value(const aclsimParameter &parameter, const Argument &argument, const Tensors &tensors) {
+        const auto tensor = [&](int view) { return view == absent ? c10::IValue() : tensors[view]; };
+        if (parameter.kind == ACLSIM_TENSOR) return tensor(argument.views[0]);
+        // A script may change a list, and a graph runs the script again.
+        if (parameter.kind != ACLSIM_TENSORS) return argument.value.isList() ? argument.value.toList().copy() : argument.value;
+        c10::impl::GenericList list(parameter.is_optional ? c10::TypePtr(c10::OptionalType::ofTensor()) : c10::TensorType::get());
+        for (const int view : argument.views) list.push_back(tensor(view));
+        return list;
+    }
+
+    // The script returns one value for each written parameter, in their order.
+    void store_results(const c10::IValue &returned, const Tensors &tensors) const {
+        const auto results = returned.isTuple() ? returned.toTupleRef().elements().asArrayRef() : c10::ArrayRef(returned);
+        size_t next = 0;
+        for (size_t index = 0; index < arguments_.size(); ++index) {
+            if (!row_.parameters[index].is_written) continue;
+            const c10::IValue &result = results.at(next++);
+            const auto &views = arguments_[index].views;
+            for (size_t element = 0; element < views.size(); ++element) {
+                if (views[element] == absent) continue;
+                store(result.isList() ? result.toListRef().at(element) : result, views[element], tensors);
+            }
+        }
+    }
+
+    void store(const c10::IValue &value, int view, const Tensors &tensors) const {
+        at::Tensor out = tensors[view];
+        if (value.isNone()) return;  // the caller masked this result out
+        const at::Tensor &result = value.toTensor();
+        if (row_.sets_shapes) {
+            TORCH_CHECK(result.numel() <= out.numel(), "a result is larger than the room for it");
+            callers_descriptors_[view]->sizes.assign(result.sizes().begin(), result.sizes().end());
+            out = out.view(-1).narrow(0, 0, result.numel());
+        }
+        if (result.is_same(out)) return;
+        TORCH_CHECK(result.numel() == out.numel(), "a result has shape ", result.sizes(), ", but its tensor has ", out.sizes());
+        out.copy_(result.sizes() == out.sizes() ? result : result.reshape(out.sizes()));
+    }
+
+    const aclsimRow &row_;
+    const torch::jit::Code &code_;
+    // Planning happens on the Python thread even when the task queue is on.
+    const char *call_site_ = aclsimCallSite();
+    std::vector<Argument> arguments_;
+    c10::SmallVector<View, 3> views_;
+    std::vector<TensorDescriptor *> callers_descriptors_;
+};
+
+}  // namespace
+
+extern "C" int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace, void **executor) {
+    try {
+        *executor = new Executor(*row, values);
+        *workspace = 0;
+        return 0;
+    } catch (const std::exception &error) {
+        return aclsimFail(ACLNN_ERR_PARAM_INVALID, c10::str(row->name, ": ", error.what()).c_str());
+    }
+}
+
+extern "C" int aclsimExecute(void *executor, void *stream) { return static_cast<Executor *>(executor)->launch(stream); }
+
+}  // namespace aclsim

@@ -1,0 +1,65 @@
+#include "script.h"
+
+#include <ATen/core/PhiloxRNGEngine.h>
+#include <ATen/ops/empty.h>
+#include <torch/csrc/jit/api/compilation_unit.h>
+#include <torch/csrc/jit/frontend/resolver.h>
+#include <torch/csrc/jit/passes/inliner.h>
+#include <torch/library.h>
+
+namespace aclsim {
+namespace {
+
+// Float64 values strictly between 0 and 1. Each depends only on the seed, the offset and its index.
+// torch_npu advances the offset by a few for each call, so the offset selects a whole sequence.
+at::Tensor uniform(c10::IntArrayRef sizes, int64_t seed, int64_t offset) {
+    const at::Tensor result = at::empty(sizes, at::kDouble);
+    at::Philox4_32 philox(seed, offset);
+    std::generate_n(result.mutable_data_ptr<double>(), result.numel(), [&] {
+        const uint64_t high = philox();
+        return ((high << 20 | philox() >> 12) + 0.5) * 0x1p-52;
+    });
+    return result;
+}
+
+TORCH_LIBRARY(aclsim, library) { library.def("uniform(int[] sizes, int seed, int offset) -> Tensor", uniform); }
+
+// Scripts know ATen as `torch`, and the operators above as `sim`.
+struct Namespaces : torch::jit::Resolver {
+    std::shared_ptr<torch::jit::SugaredValue> resolveValue(const std::string &name, torch::jit::GraphFunction &,
+                                                           const torch::jit::SourceRange &) override {
+        if (name != "torch" && name != "sim") return nullptr;
+        return std::make_shared<torch::jit::BuiltinModule>(name == "torch" ? "aten" : "aclsim");
+    }
+};
+
+}  // namespace
+
+const torch::jit::Code &code_of(aclsimRow &row) {
+    if (void *compiled = __atomic_load_n(&row.compiled, __ATOMIC_ACQUIRE)) {
+        return *static_cast<torch::jit::Code *>(compiled);
+    }
+    static std::mutex mutex;
+    const std::lock_guard lock(mutex);
+    torch::jit::CompilationUnit unit;
+    unit.define(std::nullopt, row.script, std::make_shared<Namespaces>(), nullptr);
+    const auto graph = torch::jit::toGraphFunction(unit.get_function("kernel")).graph();
+    torch::jit::Inline(*graph);
+    auto *code = new torch::jit::Code(graph, row.name);
+    __atomic_store_n(&row.compiled, code, __ATOMIC_RELEASE);
+    return *code;
+}
+
+// For tests of the table. Returns null, or why the script does not compile.
+extern "C" ACLSIM_API const char *aclsimCompileError(const char *script) {
+    static thread_local std::string message;
+    try {
+        aclsimRow row{"test", nullptr, 0, script, 0, nullptr};
+        delete &code_of(row);
+        return nullptr;
+    } catch (const std::exception &error) {
+        return (message = error.what()).c_str();
+    }
+}
+
+}  // namespace aclsim

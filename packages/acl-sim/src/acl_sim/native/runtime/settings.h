@@ -1,0 +1,39 @@
+// What `acl-sim run` chose. It passes everything in variables, already validated.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace aclsim {
+
+enum class Schedule { lazy, eager, random };
+
+enum class Fault {
+    none,
+#define FAULT(name, description) name,
+#include "faults.def"
+#undef FAULT
+};
+
+struct Settings {
+    std::string soc;
+    std::vector<int> cards;  // the physical number of each visible card
+    uint64_t memory;
+    int cube_cores;
+    int vector_cores;
+    uint64_t l2_bytes;
+    int stream_limit;
+    Schedule schedule;
+    uint64_t seed;
+    bool check;
+    double patience;       // seconds for which a stuck wait may hope for another thread
+    std::string findings;  // a file that gets one line for each finding
+    Fault fault;
+    int fault_card;  // -1 for every card
+};
+
+const Settings &settings();
+bool planted(Fault fault, int device);
+
+}  // namespace aclsim
