@@ -1,0 +1,48 @@
+cmake_minimum_required(VERSION 3.21)
+project(rocshmem4py LANGUAGES CXX)
+include(native/transport.cmake)
+
+set(PYBIND11_FINDPYTHON ON)
+find_package(pybind11 CONFIG REQUIRED)
+
+# One translation unit, which builds fastest and lets the checks inline into the hot calls.
+set(calls allocations arguments atomics barriers collectives fastcall heap job meeting memory
+          python reduce teams transfers waits)
+list(TRANSFORM calls REPLACE ".+" "native/binding/\\0.cpp")
+pybind11_add_module(_core NO_EXTRAS native/binding/module.cpp ${calls})
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# The calls that pass through pybind11 are not hot, and are slow to optimize.
+set_source_files_properties(native/binding/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+target_link_libraries(_core PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS _core DESTINATION .)
+
+add_transport(shm native/transports/shm.cpp)
+add_transport(mpi native/transports/mpi.cpp)
+
+# The rocshmem transport is built wherever rocSHMEM is installed.
+set(ROCSHMEM4PY_ROCSHMEM AUTO CACHE STRING "Build the rocshmem transport: AUTO, ON or OFF")
+set(ROCSHMEM_GPU_TARGETS "$ENV{ROCSHMEM_GPU_TARGETS}" CACHE STRING "GPUs to link device code for")
+set(rocm $ENV{ROCSHMEM_HOME} $ENV{ROCM_PATH} /opt/rocm)
+find_path(ROCSHMEM_CONFIG_DIR NAMES rocshmem-config.cmake rocshmemConfig.cmake HINTS ${rocm}
+          PATH_SUFFIXES lib/cmake/rocshmem lib64/cmake/rocshmem ../lib/cmake/rocshmem)
+if(ROCSHMEM4PY_ROCSHMEM AND ROCSHMEM_CONFIG_DIR)
+  find_program(HIPCC hipcc HINTS ${rocm} PATH_SUFFIXES bin REQUIRED)
+  message(STATUS "rocshmem transport: ${ROCSHMEM_CONFIG_DIR}, with ${HIPCC}")
+  set(built "${CMAKE_CURRENT_BINARY_DIR}/rocshmem-installed")
+  include(ExternalProject)
+  ExternalProject_Add(rocshmem_transport
+    SOURCE_DIR "${CMAKE_CURRENT_SOURCE_DIR}/native/transports/rocshmem"
+    CMAKE_CACHE_ARGS
+      "-DCMAKE_CXX_COMPILER:FILEPATH=${HIPCC}"
+      "-DCMAKE_MAKE_PROGRAM:FILEPATH=${CMAKE_MAKE_PROGRAM}"
+      "-DCMAKE_BUILD_TYPE:STRING=Release"
+      "-DCMAKE_INSTALL_PREFIX:PATH=${built}"
+      "-DCMAKE_PREFIX_PATH:STRING=${CMAKE_PREFIX_PATH};${rocm}"
+      "-Drocshmem_DIR:PATH=${ROCSHMEM_CONFIG_DIR}"
+      "-DROCSHMEM_GPU_TARGETS:STRING=${ROCSHMEM_GPU_TARGETS}")
+  install(PROGRAMS "${built}/librocshmem_transport.so" DESTINATION .)
+elseif(ROCSHMEM4PY_ROCSHMEM AND NOT ROCSHMEM4PY_ROCSHMEM STREQUAL "AUTO")
+  message(FATAL_ERROR "rocSHMEM was not found: set ROCSHMEM_HOME or CMAKE_PREFIX_PATH")
+else()
+  message(STATUS "rocshmem transport: not built")
+endif()

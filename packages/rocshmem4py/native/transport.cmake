@@ -1,0 +1,17 @@
+# Settings for everything native, and the rule that builds one transport.
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options(-Wall -Wextra)
+if("$ENV{ACCEL_WERROR}" STREQUAL "1")
+  add_compile_options(-Werror)
+endif()
+include_directories("${CMAKE_CURRENT_LIST_DIR}")
+find_package(Threads REQUIRED)
+
+function(add_transport name source)
+  add_library(${name}_transport MODULE ${source})
+  target_link_libraries(${name}_transport PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  install(TARGETS ${name}_transport DESTINATION .)
+endfunction()

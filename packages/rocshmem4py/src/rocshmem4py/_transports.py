@@ -1,0 +1,57 @@
+"""Which transport a job gets, and the library behind each."""
+
+import functools
+import os
+import warnings
+from pathlib import Path
+
+from . import _core
+from ._launch import current_launch
+from ._settings import requested_transport
+
+_GPU_DRIVER = Path("/dev/kfd")
+
+NOT_BUILT = (
+    "rocshmem4py was built without the rocshmem transport: reinstall it where rocSHMEM is "
+    "installed, with ROCSHMEM_HOME or CMAKE_PREFIX_PATH naming it"
+)
+
+_running = ""
+
+
+def library_path(name: str) -> Path:
+    return Path(_core.__file__).with_name(f"lib{name}_transport.so")
+
+
+@functools.cache
+def plugin(name: str) -> _core._Plugin:
+    """Loads on first use, because rocSHMEM can end a process that has no GPU as it loads."""
+    path = library_path(name)
+    if not path.exists():
+        raise _core.RocshmemError(NOT_BUILT if name == "rocshmem" else f"{path} is missing")
+    return _core._load_plugin(os.fspath(path))
+
+
+def choose(on_one_node: bool) -> str:
+    requested = requested_transport()
+    if requested != "auto":
+        return requested
+    if _GPU_DRIVER.exists():
+        if library_path("rocshmem").exists():
+            return "rocshmem"
+        warnings.warn(
+            f"this node has an AMD GPU, but the job will use host memory. {NOT_BUILT}",
+            RuntimeWarning,
+            stacklevel=1,
+        )
+    return "shm" if on_one_node else "mpi"
+
+
+def note_running(name: str) -> None:
+    global _running
+    _running = name
+
+
+def transport() -> str:
+    """The transport of the running job, or else the one that rocshmem_init would take."""
+    return _running if _core._is_running() else choose(current_launch().on_one_node)
