@@ -1,5 +1,7 @@
 """The sessions. `ci/nox --list` shows them; arguments after `--` reach the suite or pytest."""
 
+import argparse
+import shutil
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +12,8 @@ sys.path.insert(0, str(Path(__file__).parent))
 
 from ci.environments import HOME, Environment, package_environment
 from ci.packages import ROOT, Package, all_packages
+from ci.release import release_package
+from ci.selection import select
 from ci.stack import PINS
 
 nox.needs_version = ">=2025.5"
@@ -41,6 +45,14 @@ def typecheck(session: nox.Session) -> None:
     environment.install(EVERYTHING, *MYPY)
     sources = [package.folder.relative_to(ROOT) / "src" for package in PACKAGES]
     environment.run("mypy", "noxfile.py", "ci", *sources)
+
+
+@nox.session
+def ci(session: nox.Session) -> None:
+    """Test the tooling in ci/."""
+    environment = Environment(session, HOME / "ci")
+    environment.pip("install", "nox", "pytest", "pyyaml")
+    environment.run("python", "-m", "pytest", "-q", "ci/tests", *session.posargs)
 
 
 def add_package_session(package: Package) -> None:
@@ -96,6 +108,51 @@ def bench(session: nox.Session, package: Package) -> None:
     environment = package_environment(session, package, testing=True)
     for benchmark in package.benchmarks:
         environment.run("python", benchmark)
+
+
+@nox.session(default=False)
+def browser(session: nox.Session) -> None:
+    """Test report.html in Chromium, which must be on PATH or named by CHROMIUM."""
+    testkit = all_packages()["accel-testkit"]
+    environment = Environment(session, HOME / "browser")
+    environment.install([(testkit, ["browser"])])
+    checks = testkit.folder / "tests" / "in_browser.py"
+    environment.run("python", "-m", "pytest", "-q", checks, *session.posargs)
+
+
+@nox.session(default=False)
+def workflows(session: nox.Session) -> None:
+    """Check the GitHub workflows with actionlint."""
+    if not shutil.which("actionlint"):
+        session.error("actionlint is not on PATH: conda-forge and Homebrew have it")
+    session.run("actionlint", *session.posargs)
+
+
+@nox.session(default=False)
+def changed(session: nox.Session) -> None:
+    """Run the sessions of the packages that changed, and of those that depend on them."""
+    parser = argparse.ArgumentParser("nox -s changed --")
+    parser.add_argument("--base", metavar="REF", help="what to compare with; without it, run all")
+    parser.add_argument("--list", action="store_true", help="print the sessions, and run none")
+    arguments = parser.parse_args(session.posargs)
+    selection = select(ROOT, arguments.base)
+    session.log(selection.why)
+    for name in selection.sessions:
+        if arguments.list:
+            print(name)
+        else:
+            session.notify(name, posargs=[])
+
+
+@nox.session(default=False)
+def release(session: nox.Session) -> None:
+    """Build one package, prove that it installs and runs, and leave its files in dist/."""
+    parser = argparse.ArgumentParser("nox -s release --")
+    parser.add_argument("package", choices=all_packages())
+    parser.add_argument("--tag", help="the tag that is being released, to be checked")
+    parser.add_argument("--git", action="store_true", help="also install from a local git URL")
+    arguments = parser.parse_args(session.posargs)
+    release_package(session, all_packages()[arguments.package], arguments.tag, arguments.git)
 
 
 @nox.session(default=False)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import shutil
+import tempfile
+import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from ci.packages import ROOT, Package, with_siblings
 from ci.stack import find_stack
 
 HOME = ROOT / ".nox"
+KEEP_BUILDS_SECONDS = 3600
 # Builds through nox allow no warning. With a newer compiler, ACCEL_WERROR=0 lifts that.
 STRICT_BUILD = {"ACCEL_WERROR": os.environ.get("ACCEL_WERROR", "1")}
 
@@ -35,11 +39,15 @@ class Environment:
             self._remember("base", identity)
 
     def run(
-        self, command: str, *arguments: str | Path, env: Mapping[str, str] | None = None
+        self,
+        command: str,
+        *arguments: str | Path,
+        env: Mapping[str, str | None] | None = None,
+        silent: bool = False,
     ) -> None:
         variables = {"PATH": f"{self.folder / 'bin'}:{os.environ['PATH']}", **STRICT_BUILD}
         program = self.folder / "bin" / command
-        self.session.run(program, *arguments, env={**variables, **(env or {})})
+        self.session.run(program, *arguments, env={**variables, **(env or {})}, silent=silent)
 
     def pip(self, *arguments: str | Path) -> None:
         self.session.run_install(
@@ -55,14 +63,14 @@ class Environment:
             if self._is_stale(package.name, str(wheel)):
                 self.pip("install", "--force-reinstall", "--no-deps", wheel)
                 self._remember(package.name, str(wheel))
-            requirements.append(_with_extras(wheel, extras))
+            requirements.append(with_extras(wheel, extras))
         self.pip("install", *requirements, *tools)
 
     def install_editable(
         self, wanted: Iterable[tuple[Package, Iterable[str]]], *tools: str
     ) -> None:
         packages = with_siblings(wanted).items()
-        editable = [f"--editable={_with_extras(each.folder, extras)}" for each, extras in packages]
+        editable = [f"--editable={with_extras(each.folder, extras)}" for each, extras in packages]
         self.pip("install", *editable, *tools)
 
     def _wheel(self, package: Package) -> Path:
@@ -70,10 +78,14 @@ class Environment:
         builds = HOME / "_wheels" / library.name / package.name
         folder = builds / _fingerprint(package.folder)
         if not any(folder.glob("*.whl")):
-            if (package.folder / "CMakeLists.txt").exists():
-                require_compiler(self.session)
-            shutil.rmtree(builds, ignore_errors=True)
-            self.pip("wheel", "--no-deps", "--wheel-dir", folder, package.folder)
+            require_compiler(self.session, package)
+            _prune(builds)
+            folder.mkdir(parents=True, exist_ok=True)
+            # Another nox in this checkout must never see half a wheel.
+            with tempfile.TemporaryDirectory(dir=builds) as scratch:
+                self.pip("wheel", "--no-deps", "--wheel-dir", scratch, package.folder)
+                for wheel in Path(scratch).glob("*.whl"):
+                    wheel.replace(folder / wheel.name)
         return next(folder.glob("*.whl"))
 
     def _is_stale(self, name: str, content: str) -> bool:
@@ -97,13 +109,22 @@ def package_environment(session: nox.Session, package: Package, testing: bool) -
     return environment
 
 
-def require_compiler(session: nox.Session) -> None:
-    if not (os.environ.get("CXX") or shutil.which("c++")):
+def require_compiler(session: nox.Session, package: Package) -> None:
+    is_compiled = (package.folder / "CMakeLists.txt").exists()
+    if is_compiled and not (os.environ.get("CXX") or shutil.which("c++")):
         session.error("No C++ compiler: install g++ (apt) or gcc-c++ (dnf), or set CXX")
 
 
-def _with_extras(path: Path, extras: Collection[str]) -> str:
-    return f"{path}[{','.join(sorted(extras))}]" if extras else str(path)
+def with_extras(target: Path | str, extras: Collection[str]) -> str:
+    return f"{target}[{','.join(sorted(extras))}]" if extras else str(target)
+
+
+def _prune(builds: Path) -> None:
+    """Recent builds stay, since another nox may be installing one."""
+    for build in builds.glob("*"):
+        with contextlib.suppress(FileNotFoundError):
+            if build.stat().st_mtime < time.time() - KEEP_BUILDS_SECONDS:
+                shutil.rmtree(build)
 
 
 def _fingerprint(folder: Path) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+import shlex
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from nox.project import load_toml
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -27,6 +29,14 @@ class Package:
     test_extras: list[str]
     scripts: dict[str, Path]
     """Opt-in sessions, by name."""
+    smoke: list[str]
+    """The command that shows an installation to work."""
+
+    @property
+    def sessions(self) -> list[str]:
+        """Those of a bare `nox` that belong to this package."""
+        runs = {"tests": self.command, "mutants": self.mutants.exists()}
+        return [self.session, *(f"{name}({self.session})" for name in runs if runs[name])]
 
     @property
     def mutants(self) -> Path:
@@ -41,28 +51,42 @@ def read_package(folder: Path) -> Package:
     document = load_toml(folder / "pyproject.toml")
     project, settings = document["project"], document["tool"]["accel"]
     by_extra = {"": project.get("dependencies", []), **project.get("optional-dependencies", {})}
+    command = settings.get("command")
     return Package(
-        name=project["name"],
+        name=canonicalize_name(project["name"]),
         version=project["version"],
         folder=folder,
         requirements={extra: list(map(Requirement, lines)) for extra, lines in by_extra.items()},
         session=settings["session"],
-        command=settings.get("command"),
+        command=command,
         stack=settings.get("stack", []),
         extras=settings.get("extras", []),
         test_extras=settings.get("test-extras", []),
         scripts={name: folder / path for name, path in settings.get("scripts", {}).items()},
+        smoke=shlex.split(settings.get("smoke", _default_smoke(project["name"], command))),
     )
+
+
+def _default_smoke(name: str, command: str | None) -> str:
+    return f"{command} --level quick" if command else f"python -c 'import {name.replace('-', '_')}'"
 
 
 @functools.cache
 def all_packages(root: Path = ROOT) -> dict[str, Package]:
     manifests = [root / "shared/pyproject.toml", *sorted(root.glob("packages/*/pyproject.toml"))]
-    return {package.name: package for package in (read_package(m.parent) for m in manifests)}
+    packages = [read_package(manifest.parent) for manifest in manifests]
+    # nox would let the later of two sessions with one name replace the earlier.
+    names = [name for package in packages for name in (package.session, *package.scripts)]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise ValueError(f"[tool.accel] tables name the session {min(repeated)!r} twice")
+    return {package.name: package for package in packages}
 
 
-def with_siblings(wanted: Iterable[tuple[Package, Iterable[str]]]) -> dict[Package, set[str]]:
+def with_siblings(
+    wanted: Iterable[tuple[Package, Iterable[str]]], packages: Mapping[str, Package] | None = None
+) -> dict[Package, set[str]]:
     """Packages and their extras, and every package of this repository that those need."""
+    packages = packages or all_packages()
     found: dict[Package, set[str]] = {}
     pending = [(package, extra) for package, extras in wanted for extra in ("", *extras)]
     while pending:
@@ -71,6 +95,6 @@ def with_siblings(wanted: Iterable[tuple[Package, Iterable[str]]]) -> dict[Packa
             continue
         found[package].add(extra)
         for requirement in package.requirements[extra]:
-            if sibling := all_packages().get(requirement.name):
+            if sibling := packages.get(canonicalize_name(requirement.name)):
                 pending += [(sibling, name) for name in ("", *requirement.extras)]
     return {package: extras - {""} for package, extras in found.items()}

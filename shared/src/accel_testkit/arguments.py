@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import math
+import re
+from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
 from accel_testkit.context import LEVELS
+from accel_testkit.results import Part
 from accel_testkit.suite import Suite
 
+MAX_CARDS = 256
 EPILOG = """exit status: 0 nothing failed and something passed; 1 the stack failed a case;
 2 bad usage or input; 3 could not run, or nothing passed"""
 
@@ -27,13 +32,12 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
     add(
         "--out",
         type=Path,
-        default=Path("results", suite.name),
         metavar="DIR",
-        help="where the results go (%(default)s)",
+        help=f"where the results go (results/{suite.name}); under srun or mpiexec, DIR/rank-N",
     )
     add(
         "--timeout",
-        type=_seconds,
+        type=number_above(0, "a positive number of seconds"),
         default=suite.timeout,
         metavar="S",
         help="the limit for each case (%(default)g)",
@@ -51,6 +55,21 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
         metavar="FILE",
         help="accepted failures, as lines of `CASE  # reason`; repeatable",
     )
+    add_baseline_option(parser)
+    add(
+        "--cards",
+        type=_cards,
+        default=[0],
+        metavar="LIST",
+        help="run every case on each of these: 0,2-3, or all, or local for the launcher's "
+        "rank on this node (0)",
+    )
+    add(
+        "--shard",
+        type=_shard,
+        metavar="I/N",
+        help="run the Ith of N parts of the cases, from 1; auto takes the launcher's rank",
+    )
     for distribution in metadata.distributions(name=suite.distribution or suite.name):
         add("--version", action="version", version=f"%(prog)s {distribution.version}")
         break
@@ -63,14 +82,46 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
     return parser
 
 
-def _seconds(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not 0 < value < math.inf:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
-    return value
+def add_baseline_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--baseline",
+        type=Path,
+        metavar="RESULTS",
+        help="show what changed since these results, and fail on regressions only",
+    )
+
+
+def _cards(text: str) -> list[int] | str:
+    if text in ("all", "local"):
+        return text
+    cards: set[int] = set()
+    for word in text.split(","):
+        span = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word.strip())
+        if not span or (first := int(span[1])) > (last := int(span[2] or span[1])):
+            raise argparse.ArgumentTypeError(f"{text!r} is not all, local or a list like 0,2-3")
+        if last >= MAX_CARDS:
+            raise argparse.ArgumentTypeError(f"cards are numbered from 0 to {MAX_CARDS - 1}")
+        cards.update(range(first, last + 1))
+    return sorted(cards)
+
+
+def _shard(text: str) -> Part | str:
+    if text == "auto":
+        return text
+    numbers = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not numbers or not 1 <= int(numbers[1]) <= int(numbers[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither auto nor I/N with I from 1 to N")
+    return Part(int(numbers[1]), int(numbers[2]))
+
+
+def number_above(bound: float, description: str) -> Callable[[str], float]:
+    def convert(text: str) -> float:
+        with contextlib.suppress(ValueError):
+            if bound < float(text) < math.inf:
+                return float(text)
+        raise argparse.ArgumentTypeError(f"{text!r} is not {description}")
+
+    return convert
 
 
 def _existing_path(text: str) -> str:

@@ -4,24 +4,29 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from accel_testkit.arguments import build_parser
+from accel_testkit.cards import run_on_cards
 from accel_testkit.context import Run
 from accel_testkit.devices import choose_device, worker_environment
-from accel_testkit.display import Display, printable
+from accel_testkit.display import Display, make_console, print_findings, print_summary
 from accel_testkit.errors import CannotRun, CommandError, Exit
 from accel_testkit.known import read_known
-from accel_testkit.recorder import Recorder
+from accel_testkit.launchers import find_launch
+from accel_testkit.recorder import Recorder, new_report
+from accel_testkit.reports.comparison import read_baseline
 from accel_testkit.results import CaseResult
 from accel_testkit.runner import Runner
 from accel_testkit.selection import Selection
+from accel_testkit.share import take_share
 from accel_testkit.suite import Suite
 from accel_testkit.supervisor import Cancelled
+from accel_testkit.text import printable, some_of
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -47,52 +52,63 @@ def run_suite(suite: Suite, argv: Sequence[str] | None = None) -> int:
 
 def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> Exit:
     known = [entry for path in arguments.known for entry in read_known(path)]
+    share = take_share(suite, arguments, find_launch(os.environ))
+    baseline = read_baseline(arguments.baseline, [suite.name])
     device, why = choose_device(arguments.device, suite.devices)
     run = Run(
         device=device,
         level=arguments.level,
         seed=arguments.seed,
-        out=str(arguments.out.absolute()),
+        out=str(share.out.absolute()),
         timeout=arguments.timeout,
         options={option.key: getattr(arguments, option.key) for option in suite.options},
     )
-    selection = Selection(arguments.keyword, arguments.case)
+    selection = Selection(arguments.keyword, arguments.case, share.shard)
 
     def make_runner() -> Runner:
         suite.prepare(run)
-        return Runner(suite, run, selection, worker_environment(device, suite.simulator), stop)
+        simulator = dict(suite.simulator)
+        if share.cards and max(share.cards) >= int(simulator.get("cards", 1)):
+            simulator["cards"] = str(max(share.cards) + 1)
+        return Runner(suite, run, selection, worker_environment(device, simulator), stop)
 
     if arguments.list:
         for case in make_runner().list_cases():
             print(case.id)
         return Exit.PASSED
 
+    report = new_report(suite, run, why, share)
+    report.filtered = selection.is_filtered or any(
+        option.narrows and run.options[option.key] for option in suite.options
+    )
     with Display() as display:
-        recorder = Recorder(suite, run, why, known, display)
-        report = recorder.report
-        report.filtered = selection.is_filtered or any(
-            option.narrows and run.options[option.key] for option in suite.options
-        )
+        recorder = Recorder(suite, run, report, known, baseline, display)
 
         def on_result(case: CaseResult) -> None:
             recorder.on_result(case)
             if arguments.exit_first and case.verdict.failed:
+                report.error = "stopped at the first failure"
                 raise Cancelled
 
         failure = None
         try:
-            make_runner().run_cases(recorder.on_plan, on_result)
-            report.complete = True
+            runner = make_runner()
+            report.cards = share.cards or list(range(runner.count_cards()))
+            lost = run_on_cards(runner, report.cards, recorder.on_plan, on_result)
+            report.complete = not lost
+            report.error = f"could not use card {some_of(lost)}" if lost else ""
         except Cancelled:
-            report.error = "interrupted" if stop.is_set() else "stopped at the first failure"
+            report.error = report.error or "interrupted"
         except CommandError as error:
             failure = error
             if isinstance(error, CannotRun) and arguments.device == "auto":
                 failure = CannotRun(f"{error}\n(--device auto chose {device}: {why})")
             report.error = str(failure)
         recorder.close()
+    if device == report.hardware and report.status() is not Exit.PASSED:
+        print_findings(make_console(stderr=True), report.environment["doctor"]["findings"])
     if report.cases or not failure:
-        display.show_summary(report, Path(arguments.out))
+        print_summary(make_console(), report, share.out)
     if failure:
         raise failure
     return report.status()

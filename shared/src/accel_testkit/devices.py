@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import glob
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Protocol, cast
 
 from accel_testkit.errors import CannotRun
+from accel_testkit.launchers import without_launcher
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,13 @@ HARDWARE_SIGNS = {
         variables=("ROCM_PATH", "HIP_PATH", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"),
     ),
 }
+# They decide which card a number means.
+VISIBLE_CARDS = (
+    "ASCEND_RT_VISIBLE_DEVICES",
+    "CUDA_VISIBLE_DEVICES",
+    "HIP_VISIBLE_DEVICES",
+    "ROCR_VISIBLE_DEVICES",
+)
 
 
 class Simulator(Protocol):
@@ -62,11 +70,11 @@ def surrounding_simulator() -> Simulator | None:
     return simulator if simulator and simulator.is_active(os.environ) else None
 
 
-def hardware_sign(hardware: str) -> str | None:
+def hardware_sign(hardware: str, root: Path = Path("/")) -> str | None:
     """Something that shows that this machine is meant to have the hardware."""
     signs = HARDWARE_SIGNS[hardware]
     for pattern in signs.files:
-        for path in sorted(glob.glob(pattern)):
+        for path in sorted(root.glob(pattern.lstrip("/"))):
             return f"{path} exists"
     for variable in signs.variables:
         if os.environ.get(variable):
@@ -87,7 +95,7 @@ def choose_device(requested: str, offered: Sequence[str]) -> tuple[str, str]:
 
 
 def worker_environment(device: str, simulator_defaults: Mapping[str, str]) -> dict[str, str]:
-    environment = dict(os.environ)
+    environment = without_launcher(os.environ)
     # Otherwise `import torch` loads torch_npu, which fails wherever CANN is missing.
     if device not in ("npu", "sim"):
         environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
 import textwrap
-from collections import Counter
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import rich.box
@@ -14,21 +13,26 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from accel_testkit.errors import Exit
-from accel_testkit.results import CaseResult, Report, Table, Verdict
+from accel_testkit.reports.summary import (
+    accusation,
+    comparison_tables,
+    comparison_tally,
+    conclusion,
+    count_reasons,
+    tally,
+)
+from accel_testkit.results import CaseResult, Comparison, Report, Table, Verdict
+from accel_testkit.text import printable
 
 FAILURES_SHOWN = 10
 REASONS_SHOWN = 8
 REASON_LINES = 8
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+CHANGES_SHOWN = 20
 
 
 def make_console(stderr: bool = False) -> Console:
     """Markup is off and lines are not wrapped: ids hold brackets, and commands get pasted."""
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
-
-
-def printable(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -56,7 +60,7 @@ class Display:
             disable=not self._console.is_terminal,
         )
         self._task = self._progress.add_task("starting", total=None)
-        self._place = ""
+        self._begun = {""}
 
     def __enter__(self) -> Display:
         self._progress.start()
@@ -76,76 +80,76 @@ class Display:
         self._console.print(", ".join(f"{k} {v}" for k, v in environment["versions"].items()))
         self._progress.update(self._task, total=report.planned)
 
-    def show_result(self, case: CaseResult) -> None:
+    def show_result(self, case: CaseResult, report: Report) -> None:
         self._progress.update(
             self._task, advance=1, description=f"{case.configuration} {case.area}"
         )
-        if not self._console.is_terminal and case.configuration != self._place:
-            self._place = case.configuration
+        if not self._console.is_terminal and case.configuration not in self._begun:
+            self._begun.add(case.configuration)
             self._console.print(f"running {case.configuration}")
         if case.verdict.failed:
-            self._console.print(f"{case.verdict.value.upper()} {printable(case.id)}", style="red")
+            self._console.print(_headline(case, report), style="red")
 
-    def show_summary(self, report: Report, out: Path) -> None:
-        console = self._console
-        for table in report.tables:
-            print_table(console, table)
-        self._show_reasons(report)
-        failures = report.failures()
-        for case in failures[:FAILURES_SHOWN]:
-            console.print(f"\n{case.verdict.value.upper()} {printable(case.id)}", style="bold red")
-            lines = printable(case.reason).splitlines()[:REASON_LINES]
-            if case.verdict is not Verdict.FAIL:
-                lines += _top_of_stack(case.log)
-            console.print(textwrap.indent("\n".join(lines), "  "))
-            console.print(f"  reproduce: {printable(case.repro)}", style="cyan")
-        if len(failures) > FAILURES_SHOWN:
-            console.print(f"\n... and {len(failures) - FAILURES_SHOWN} more failures")
-        for entry in report.stale_known:
-            console.print(f"stale known failure: {printable(entry)}", style="yellow")
-        console.print(f"\nResults are in {out}")
-        console.print(conclusion(report), style="bold")
-        passed = report.status() is Exit.PASSED
-        console.print(tally(report), style="bold green" if passed else "bold red")
 
-    def _show_reasons(self, report: Report) -> None:
-        reasons = Counter(
-            (case.verdict.value, case.reason.partition("\n")[0][:160])
-            for case in report.cases
-            if case.verdict in (Verdict.FALLBACK, Verdict.UNSUPPORTED)
-        )
-        for (verdict, reason), count in reasons.most_common(REASONS_SHOWN):
-            self._console.print(f"{count} {verdict}: {printable(reason)}", style="yellow")
+def print_summary(console: Console, report: Report, out: Path) -> None:
+    # A fleet has the tables of every node, which are better read on the page.
+    for table in () if report.runs else report.tables:
+        print_table(console, table)
+    for (verdict, reason), count in count_reasons(report).most_common(REASONS_SHOWN):
+        console.print(f"{count} {verdict.value}: {printable(reason)}", style="yellow")
+    failures = report.failures()
+    for case in failures[:FAILURES_SHOWN]:
+        console.print(f"\n{_headline(case, report)}", style="bold red")
+        lines = printable(case.reason).splitlines()[:REASON_LINES]
+        if case.verdict is not Verdict.FAIL:
+            lines += _top_of_stack(case.log)
+        console.print(textwrap.indent("\n".join(lines), "  "))
+        console.print(f"  reproduce: {printable(case.repro)}", style="cyan")
+    if len(failures) > FAILURES_SHOWN:
+        console.print(f"\n... and {len(failures) - FAILURES_SHOWN} more failures")
+    if report.comparison:
+        print_comparison(console, report.comparison, CHANGES_SHOWN)
+    console.print()
+    for entry in report.stale_known:
+        console.print(f"stale known failure: {printable(entry)}", style="yellow")
+    for warning in report.warnings:
+        console.print(f"warning: {printable(warning)}", style="yellow")
+    if report.runs and report.error:
+        console.print(f"incomplete: {printable(report.error)}", style="bold red")
+    for suspect in report.suspects[:FAILURES_SHOWN]:
+        console.print(f"SUSPECT: {printable(accusation(suspect))}", style="bold red")
+    console.print(f"Results are in {printable(str(out))}")
+    console.print(printable(conclusion(report)), style="bold")
+    passed = report.status() is Exit.PASSED
+    console.print(tally(report), style="bold green" if passed else "bold red")
+
+
+def print_comparison(console: Console, comparison: Comparison, limit: int | None = None) -> None:
+    for table in comparison_tables(comparison, limit):
+        print_table(console, table)
+    for warning in comparison.warnings:
+        console.print(f"warning: {printable(warning)}", style="bold yellow")
+    style = "bold red" if comparison.regressions() else "bold green"
+    console.print(printable(comparison_tally(comparison)), style=style)
+
+
+def print_findings(console: Console, findings: Sequence[Mapping[str, str]]) -> None:
+    for finding in findings:
+        style = "bold red" if finding["severity"] == "problem" else "yellow"
+        console.print(f"{finding['severity']}: {printable(finding['what'])}", style=style)
+        console.print(f"  mend: {printable(finding['mend'])}")
+
+
+def _headline(case: CaseResult, report: Report) -> str:
+    place = ""
+    if report.runs:
+        place = f" on {case.place}"
+    elif report.cards != [0]:
+        place = f" on card {case.card}"
+    return printable(f"{case.verdict.value.upper()} {case.id}{place}")
 
 
 def _top_of_stack(log: str) -> list[str]:
     """The innermost frames of the thread that ran the case, which is dumped last."""
     stack = log.rpartition("(most recent call first):")[2]
     return [line for line in printable(stack).splitlines() if line.startswith("  File ")][:4]
-
-
-def conclusion(report: Report) -> str:
-    """One sentence on what the run does and does not show."""
-    if report.qualified:
-        return f"QUALIFIED at level {report.level}."
-    objections = [
-        (report.environment.get("simulated"), "the run was SIMULATED, and no hardware was tested"),
-        (not report.complete, f"the run is incomplete ({len(report.cases)} of {report.planned})"),
-        (report.failures(), "cases failed"),
-        (not report.counts()[Verdict.PASS], "nothing passed"),
-        (report.filtered, "only some cases were selected"),
-    ]
-    reasons = [text for holds, text in objections if holds]
-    device = report.environment.get("device")
-    return f"NOT QUALIFIED: {'; '.join(reasons or [f'{device} is not the hardware under test'])}."
-
-
-def tally(report: Report) -> str:
-    counts = report.counts()
-    parts = [f"{counts[Verdict.PASS]} passed", f"{len(report.failures())} failed"]
-    if lost := [f"{counts[v]} {v.value}" for v in (Verdict.CRASH, Verdict.HANG) if counts[v]]:
-        parts[-1] += f" ({', '.join(lost)})"
-    for verdict in (Verdict.FALLBACK, Verdict.UNSUPPORTED, Verdict.KNOWN):
-        if counts[verdict]:
-            parts.append(f"{counts[verdict]} {verdict.value}")
-    return f"{', '.join(parts)} in {report.seconds:.1f}s"

@@ -26,3 +26,7 @@ class CannotRun(CommandError):
     """The machine lacks something that the run needs."""
 
     status = Exit.CANNOT_RUN
+
+
+class NoSuchCard(CannotRun):
+    """Not a fault of a card, so the other cards do not go on without it."""

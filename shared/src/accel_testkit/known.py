@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import codecs
 import re
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from accel_testkit.errors import UsageError
+from accel_testkit.files import read_limited
 from accel_testkit.results import CaseResult, Verdict
 
 MAX_BYTES = 16 * 2**20
@@ -66,13 +68,7 @@ def read_known(path: Path) -> list[KnownFailure]:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise UsageError(f"cannot read known failures from {path}: {error.strerror}") from None
-    if len(data) > MAX_BYTES:
-        raise UsageError(f"{path}: a known-failures file may hold at most {MAX_BYTES >> 20} MiB")
+    data = read_limited(path, "known failures", MAX_BYTES)
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
@@ -103,14 +99,23 @@ def accept(case: CaseResult, entries: Iterable[KnownFailure]) -> None:
 
 
 def find_stale(
-    entries: Iterable[KnownFailure], cases: list[CaseResult], existing: list[str]
+    entries: Iterable[KnownFailure], cases: list[CaseResult], existing: set[str]
 ) -> list[str]:
     """Entries that excuse nothing. One whose cases were left out of this run is not judged."""
+    verdicts_of = defaultdict(set)
+    for case in cases:
+        verdicts_of[case.id].add(case.verdict)
     stale = []
     for entry in entries:
-        verdicts = {case.verdict for case in cases if matches(entry.pattern, case.id)}
-        if verdicts and Verdict.KNOWN not in verdicts:
+        ran = _matching(entry.pattern, verdicts_of)
+        if ran and not any(Verdict.KNOWN in verdicts_of[name] for name in ran):
             stale.append(f"{entry.pattern}: did not fail")
-        elif not verdicts and not any(matches(entry.pattern, id) for id in existing):
+        elif not ran and not _matching(entry.pattern, existing):
             stale.append(f"{entry.pattern}: matches no case")
     return stale
+
+
+def _matching(pattern: str, ids: Collection[str]) -> list[str]:
+    if "*" not in pattern:
+        return [pattern] if pattern in ids else []
+    return [name for name in ids if matches(pattern, name)]

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from accel_testkit.context import Run
-from accel_testkit.errors import CannotRun
+from accel_testkit.errors import CannotRun, NoSuchCard
 
 
-def probe_device(run: Run) -> dict[str, Any]:
+def probe_device(run: Run, open_card: bool) -> dict[str, Any]:
     found: dict[str, Any] = {"simulated": False, "cards": 1, "chip": platform.machine()}
     # A ROCm suite need not use torch, so it probes for itself.
     if run.device in ("cpu", "rocm"):
         return found
     try:
-        found |= _probe_with_torch(run)
+        found |= _probe_with_torch(run, open_card)
     except CannotRun:
         raise
     except Exception as error:
@@ -30,7 +30,12 @@ def probe_device(run: Run) -> dict[str, Any]:
     return found
 
 
-def _probe_with_torch(run: Run) -> dict[str, Any]:
+def require_card(card: int, cards: int) -> None:
+    if card >= cards:
+        raise NoSuchCard(f"there is no card {card}: this node has {cards}")
+
+
+def _probe_with_torch(run: Run, open_card: bool) -> dict[str, Any]:
     import torch
 
     if run.device_type == "npu":
@@ -39,16 +44,14 @@ def _probe_with_torch(run: Run) -> dict[str, Any]:
     cards = api.device_count()
     if cards == 0:
         raise CannotRun(f"no working {run.device} device: torch {torch.__version__} finds no card")
-    if run.card >= cards:
-        raise CannotRun(f"there is no card {run.card}: this node has {cards}")
+    found = {"simulated": _runtime_is_simulated(), "cards": cards}
+    if not open_card:
+        return found
+    require_card(run.card, cards)
     api.set_device(run.card)
     # Only an allocation: a card that computes wrongly must fail cases, not prevent them.
     torch.empty(1, device=run.device_type)
-    return {
-        "simulated": _runtime_is_simulated(),
-        "cards": cards,
-        "chip": api.get_device_name(run.card),
-    }
+    return {**found, "chip": api.get_device_name(run.card)}
 
 
 def _runtime_is_simulated() -> bool:

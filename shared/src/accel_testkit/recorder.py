@@ -2,118 +2,146 @@
 
 from __future__ import annotations
 
-import platform
+import contextlib
+import shutil
 import threading
 import time
+from dataclasses import asdict, replace
 from datetime import datetime, timezone
-from importlib import metadata
 from pathlib import Path
 
 from accel_testkit.context import Run
 from accel_testkit.display import Display
-from accel_testkit.errors import Exit, UsageError
-from accel_testkit.junit import write_junit
+from accel_testkit.doctor import examine
 from accel_testkit.known import KnownFailure, accept, find_stale
+from accel_testkit.reports.comparison import Baseline, compare
+from accel_testkit.reports.folder import write_reports, writing_to
 from accel_testkit.repro import Reproducer
-from accel_testkit.results import CaseResult, Report
+from accel_testkit.results import RESULTS_FILE, CaseResult, Report, Table
+from accel_testkit.selection import Plan
+from accel_testkit.share import Share
 from accel_testkit.suite import Suite
-from accel_testkit.worker import Case, Ready
+from accel_testkit.worker import Ready
 
-PACKAGES = ("torch", "torch_npu", "triton-ascend", "triton", "accel-testkit")
 # Rewriting the file after every case would take quadratic time on a large run.
 SAVING_SHARE = 0.1
 
 
+def new_report(suite: Suite, run: Run, why: str, share: Share) -> Report:
+    diagnosis = examine(run.device, packages=[suite.distribution or suite.name])
+    return Report(
+        suite.name,
+        environment={
+            "device": run.device,
+            "why": why,
+            "simulated": run.device == "sim",
+            "node": diagnosis.node,
+            "versions": dict(diagnosis.versions),
+            "doctor": asdict(diagnosis),
+        },
+        level=run.level,
+        seed=run.seed,
+        started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        hardware=suite.devices[0],
+        shard=share.shard,
+        rank=share.launch.rank if share.launch else None,
+        job=share.launch.job if share.launch else "",
+    )
+
+
 class Recorder:
+    """Each card reports to it from a thread of its own."""
+
     def __init__(
-        self, suite: Suite, run: Run, why: str, known: list[KnownFailure], display: Display
+        self,
+        suite: Suite,
+        run: Run,
+        report: Report,
+        known: list[KnownFailure],
+        baseline: Baseline | None,
+        display: Display,
     ) -> None:
         self._suite = suite
+        self._report = report
         self._known = known
+        self._baseline = baseline
         self._display = display
         self._reproducer = Reproducer(suite, run)
         self._out = Path(run.out)
-        self._existing: list[str] = []
+        self._existing: set[str] = set()
         self._start = time.monotonic()
         self._lock = threading.RLock()
         self._pending_save: threading.Timer | None = None
         self._next_save = 0.0
-        simulator = ("acl-sim",) if run.device == "sim" else ()
-        self.report = Report(
-            suite.name,
-            environment={
-                "device": run.device,
-                "why": why,
-                "simulated": run.device == "sim",
-                "node": platform.node(),
-                "versions": _versions(*PACKAGES, *simulator, suite.distribution or suite.name),
-            },
-            level=run.level,
-            seed=run.seed,
-            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        )
-        try:
-            self._out.mkdir(parents=True, exist_ok=True)
-            # Both files at once, so that neither still shows an earlier run.
-            self._save_all()
-        except OSError as error:
-            raise UsageError(f"cannot write results to {run.out}: {error.strerror}") from None
+        with writing_to(self._out):
+            if baseline and baseline.path.resolve() == (self._out / RESULTS_FILE).resolve():
+                shutil.copyfile(baseline.path, self._out / "baseline.json")
+        # All the files at once, so that none still shows an earlier run.
+        write_reports(report, self._out)
 
-    def on_plan(self, ready: Ready, selected: list[Case]) -> None:
-        environment = self.report.environment
-        versions = environment["versions"] | ready.environment.get("versions", {})
-        environment |= {**ready.environment, "versions": versions}
-        self._known = [entry for entry in self._known if entry.applies_in(environment)]
-        self._existing = [case.id for case in ready.cases]
-        self.report.planned += len(selected)
-        self._display.show_plan(self.report)
+    def on_plan(self, ready: Ready, plan: Plan) -> None:
+        report = self._report
+        with self._lock:
+            if report.plan:
+                return  # another card was ready first
+            versions = report.versions | ready.environment.get("versions", {})
+            report.environment |= {**ready.environment, "versions": versions}
+            self._known = [entry for entry in self._known if entry.applies_in(report.environment)]
+            self._existing = {case.id for case in ready.cases}
+            report.plan = plan.digest
+            report.planned = len(plan.cases) * len(report.cards)
+            self._display.show_plan(report)
 
     def on_result(self, case: CaseResult) -> None:
+        case.suite, case.node = self._report.suite, self._report.node
         case.repro = self._reproducer.command(case)
         accept(case, self._known)
         with self._lock:
-            self.report.cases.append(case)
-            self._display.show_result(case)
+            self._report.cases.append(case)
+            self._display.show_result(case, self._report)
             if (delay := self._next_save - time.monotonic()) <= 0:
-                self._save_results()
+                self._save_progress()
             elif self._pending_save is None:
-                self._pending_save = threading.Timer(delay, self._save_results)
+                self._pending_save = threading.Timer(delay, self._save_progress)
                 self._pending_save.daemon = True
                 self._pending_save.start()
 
     def close(self) -> None:
-        report = self.report
+        report = self._report
         with self._lock:
-            report.qualified = (
-                report.status() is Exit.PASSED
-                and not report.filtered
-                and not report.environment["simulated"]
-                and report.environment["device"] == self._suite.devices[0]
-            )
+            self._before_saving()
+            report.cases.sort(key=lambda case: case.card)
             if self._existing:
                 report.stale_known = find_stale(self._known, report.cases, self._existing)
-            if report.cases:
-                report.tables = list(self._suite.tables(report))
-            self._save_all()
+            if self._baseline:
+                report.comparison = compare(self._baseline, report)
+            report.conclude()
+            try:
+                report.tables = self._tables()
+            finally:
+                write_reports(report, self._out)
 
-    def _save_results(self) -> None:
-        with self._lock:
-            if self._pending_save:
-                self._pending_save.cancel()
-                self._pending_save = None
+    def _tables(self) -> list[Table]:
+        """A suite sees one card at a time, so that each case appears once."""
+        report = self._report
+        tables = []
+        for card in report.cards:
+            cases = [case for case in report.cases if case.card == card]
+            suffix = f" (card {card})" if len(report.cards) > 1 else ""
+            for table in self._suite.tables(replace(report, cases=cases)) if cases else ():
+                tables.append(replace(table, title=table.title + suffix))
+        return tables
+
+    def _save_progress(self) -> None:
+        # A disk that is full for now must not end the run: the last save reports it.
+        with self._lock, contextlib.suppress(OSError):
             start = time.monotonic()
-            self.report.seconds = round(start - self._start, 3)
-            self.report.save(self._out / "results.json")
+            self._before_saving()
+            self._report.save(self._out / RESULTS_FILE)
             self._next_save = start + (time.monotonic() - start) / SAVING_SHARE
 
-    def _save_all(self) -> None:
-        self._save_results()
-        write_junit(self.report, self._out / "junit.xml")
-
-
-def _versions(*packages: str) -> dict[str, str]:
-    versions = {"python": platform.python_version()}
-    for package in packages:
-        for distribution in metadata.distributions(name=package):
-            versions.setdefault(package, distribution.version)
-    return versions
+    def _before_saving(self) -> None:
+        if self._pending_save:
+            self._pending_save.cancel()
+            self._pending_save = None
+        self._report.seconds = round(time.monotonic() - self._start, 3)

@@ -8,18 +8,16 @@ import sys
 from pathlib import Path
 
 from accel_testkit.context import Run
-from accel_testkit.devices import surrounding_simulator
-from accel_testkit.results import CaseResult
-from accel_testkit.runner import WORKER_EXIT
+from accel_testkit.devices import VISIBLE_CARDS, surrounding_simulator
+from accel_testkit.results import CARD_PROBE, WORKER_EXIT, CaseResult
 from accel_testkit.suite import Suite
 
 
 class Reproducer:
     def __init__(self, suite: Suite, run: Run) -> None:
         words = []
-        if settings := [
-            f"{name}={os.environ[name]}" for name in suite.variables if name in os.environ
-        ]:
+        variables = dict.fromkeys([*suite.variables, *VISIBLE_CARDS])
+        if settings := [f"{name}={os.environ[name]}" for name in variables if name in os.environ]:
             words += ["env", *settings]
         if simulator := surrounding_simulator():
             launcher, *arguments = simulator.command_prefix(os.environ)
@@ -34,9 +32,13 @@ class Reproducer:
         self._words = words
 
     def command(self, case: CaseResult) -> str:
-        # A failure at exit comes from all that the worker ran, not from one case.
-        which = ["-k", case.configuration] if case.area == WORKER_EXIT else ["--case", case.id]
-        return shlex.join([*self._words, *which])
+        words = [*self._words, "--cards", str(case.card)] if case.card else [*self._words]
+        if case.area == WORKER_EXIT:
+            # A failure at exit comes from all that the worker ran, not from one case.
+            words += ["-k", case.configuration]
+        elif case.area != CARD_PROBE:
+            words += ["--case", case.id]
+        return shlex.join(words)
 
 
 def _installed(command: str) -> str:

@@ -8,13 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from accel_testkit.context import Run
-from accel_testkit.results import CaseResult
-from accel_testkit.selection import Selection
+from accel_testkit.results import WORKER_EXIT, CaseResult
+from accel_testkit.selection import Plan, Selection
 from accel_testkit.suite import Configuration, Suite
 from accel_testkit.supervisor import Worker
-from accel_testkit.worker import Case, Ready
-
-WORKER_EXIT = "worker-exit"
+from accel_testkit.worker import Case, Probe, Ready
 
 
 @dataclass
@@ -30,21 +28,25 @@ class Runner:
 
     def list_cases(self) -> list[Case]:
         with self._worker(Configuration("", {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})) as worker:
-            return self.selection.apply(self._start(worker, probe=False).cases, self.run)
+            return self.selection.apply(self._start(worker, "nothing").cases, self.run).cases
+
+    def count_cards(self) -> int:
+        with self._worker((self._configurations or [Configuration("")])[0]) as worker:
+            return int(self._start(worker, "count").environment["cards"])
 
     def run_cases(
         self,
-        on_plan: Callable[[Ready, list[Case]], None],
+        on_plan: Callable[[Ready, Plan], None],
         on_result: Callable[[CaseResult], None],
     ) -> None:
         """The first worker also collects for the others: a start-up costs seconds."""
         first, *others = self._configurations or [Configuration("")]
         with self._worker(first) as worker:
             ready = self._start(worker)
-            selected = self.selection.apply(ready.cases, self.run)
-            on_plan(ready, selected)
+            plan = self.selection.apply(ready.cases, self.run)
+            on_plan(ready, plan)
             queues = {each.name: deque[Case]() for each in (first, *others)}
-            for case in selected:
+            for case in plan.cases:
                 queues[case.configuration].append(case)
             self._drain(worker, queues[first.name], on_result)
         for configuration in (first, *others):
@@ -57,7 +59,7 @@ class Runner:
         run = replace(self.run, configuration=configuration.name)
         return Worker(run, {**self.environment, **configuration.environment}, self.stop)
 
-    def _start(self, worker: Worker, probe: bool = True) -> Ready:
+    def _start(self, worker: Worker, probe: Probe = "card") -> Ready:
         return worker.start(self.suite.cases, self._configurations, self.selection.keyword, probe)
 
     def _drain(

@@ -64,3 +64,5 @@ class Suite:
     variables: Sequence[str] = ()
     """Environment variables that change verdicts, and so belong in a repro command."""
     timeout: float = 120.0
+    per_card: bool = True
+    """Cases use the card `Run.card`. If they take all cards at once, `--cards` is refused."""

@@ -19,7 +19,7 @@ from accel_testkit.errors import CannotRun, CommandError
 from accel_testkit.processes import ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
-from accel_testkit.worker import DUMP_STACKS, Assignment, Case, Ready
+from accel_testkit.worker import DUMP_STACKS, Assignment, Case, Probe, Ready
 
 START_UP_SECONDS = 300.0
 MAX_LOG_BYTES = 32 * 1024
@@ -71,7 +71,7 @@ class Worker:
         self._scratch.cleanup()
 
     def start(
-        self, cases: Path, configurations: Sequence[Configuration], keyword: str, probe: bool
+        self, cases: Path, configurations: Sequence[Configuration], keyword: str, probe: Probe
     ) -> Ready:
         assignment = Assignment(cases, list(configurations), keyword, probe, self._scratch.name)
         try:

@@ -12,7 +12,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pytest
 
@@ -20,11 +20,13 @@ from accel_testkit import fixtures
 from accel_testkit.context import LEVELS, current_run
 from accel_testkit.errors import CannotRun, CommandError, UsageError
 from accel_testkit.outcomes import Fallback, worker_is_retired
-from accel_testkit.probe import probe_device
-from accel_testkit.results import CaseResult, Verdict
+from accel_testkit.probe import probe_device, require_card
+from accel_testkit.results import CaseResult, Verdict, area_of
 from accel_testkit.suite import Configuration
 
 DUMP_STACKS = signal.SIGUSR2
+# Counting opens no card, so a broken first card cannot hide the others.
+Probe = Literal["nothing", "count", "card"]
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Assignment:
     cases: Path
     configurations: list[Configuration]
     keyword: str
-    probe: bool
+    probe: Probe
     scratch: str
 
 
@@ -45,7 +47,7 @@ class Case:
 
     @property
     def area(self) -> str:
-        return Path(self.id.partition("::")[0]).stem.removeprefix("test_")
+        return area_of(self.id)
 
 
 @dataclass(frozen=True)
@@ -69,12 +71,15 @@ class Service:
         pytest.exit(str(error))
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        if not self.assignment.probe:
+        if self.assignment.probe == "nothing":
             return
+        run = current_run()
         try:
-            self.environment = probe_device(current_run())
-            for facts in session.config.hook.pytest_accel_probe(run=current_run()):
+            self.environment = probe_device(run, open_card=self.assignment.probe == "card")
+            for facts in session.config.hook.pytest_accel_probe(run=run):
                 self.environment |= facts
+            if run.card:
+                require_card(run.card, self.environment["cards"])
         except CommandError as error:
             self.refuse(error)
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from xml.etree import ElementTree
 
 from accel_testkit.files import write_atomically
 from accel_testkit.results import Report, Verdict
+from accel_testkit.text import printable, some_of
 
 _ELEMENTS = {
     Verdict.FAIL: "failure",
@@ -17,7 +17,6 @@ _ELEMENTS = {
     Verdict.UNSUPPORTED: "skipped",
     Verdict.KNOWN: "skipped",
 }
-_ILLEGAL_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 def write_junit(report: Report, path: Path) -> None:
@@ -30,12 +29,13 @@ def write_junit(report: Report, path: Path) -> None:
         "qualified": report.qualified,
     }.items():
         ElementTree.SubElement(properties, "property", name=name, value=str(value).lower())
+    several_places = len({case.place for case in report.cases}) > 1
     for case in report.cases:
         element = ElementTree.SubElement(
             suite,
             "testcase",
-            classname=f"{report.suite}.{case.area}",
-            name=case.id,
+            classname=f"{case.suite}.{case.area}",
+            name=f"{case.id} on {case.place}" if several_places else case.id,
             time=f"{case.seconds:.3f}",
         )
         if tag := _ELEMENTS.get(case.verdict):
@@ -46,11 +46,14 @@ def write_junit(report: Report, path: Path) -> None:
         # A CI system that reads only this file must not show green.
         element = ElementTree.SubElement(suite, "testcase", classname=report.suite, name="run")
         ElementTree.SubElement(element, "error", message=report.error or "the run is incomplete")
+    if report.comparison and (regressions := report.comparison.regressions()):
+        element = ElementTree.SubElement(suite, "testcase", classname=report.suite, name="baseline")
+        changes = some_of(f"{change.kind}: {change.id}" for change in regressions)
+        ElementTree.SubElement(element, "failure", message=changes)
     suite.set("tests", str(len(suite.findall("testcase"))))
     for attribute, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
     root = ElementTree.Element("testsuites")
     root.append(suite)
-    text = ElementTree.tostring(root, encoding="unicode")
-    text = _ILLEGAL_IN_XML.sub(lambda match: ascii(match[0])[1:-1], text)
+    text = printable(ElementTree.tostring(root, encoding="unicode"))
     write_atomically(path, f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n')

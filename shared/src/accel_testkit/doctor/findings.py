@@ -1,0 +1,158 @@
+"""Known mismatches, each with its mend."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import InvalidVersion, Version
+
+from accel_testkit.doctor import inventory
+from accel_testkit.processes import describe_exit
+
+# The torch_npu releases that go with each CANN, from COMPATIBILITY.en.md of
+# github.com/Ascend/pytorch; the release candidates are from the README of the 2.13.0 wheel.
+PAIRINGS = {
+    "9.1.0": "2.12.0 2.11.0 2.10.0.post4 2.9.0.post6 2.7.1.post8",
+    "9.0.0": "2.10.0.post2 2.9.0.post2 2.8.0.post4 2.7.1.post4",
+    "8.5.0": "2.12.0rc1 2.11.0rc1 2.10.0rc2 2.9.0 2.8.0.post2 2.7.1.post2 2.6.0.post5",
+    "8.3.RC1": "2.8.0 2.7.1 2.6.0.post3 2.1.0.post17",
+    "8.2.RC1": "2.6.0 2.5.1.post1 2.1.0.post13",
+    "8.1.RC1": "2.5.1 2.4.0.post4 2.3.1.post6 2.1.0.post12",
+    "8.0.0": "2.4.0.post2 2.3.1.post4 2.1.0.post10",
+}
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
+IMPORT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Finding:
+    severity: str
+    """A "problem" is known to be wrong; a "note" is only worth knowing."""
+    what: str
+    mend: str
+
+
+def ascend_findings(versions: Mapping[str, str], root: Path, on_npu: bool) -> Iterator[Finding]:
+    if "torch_npu" in versions:
+        yield from _torch_against_torch_npu(versions)
+    else:
+        mend = "install the torch-npu release that goes with this CANN, or activate its environment"
+        yield Finding("problem", f"torch_npu is not installed for {sys.executable}", mend)
+    if not on_npu:
+        return
+    yield from _cann_environment(root)
+    if "torch_npu" in versions and "cann" in versions:
+        yield from _cann_against_torch_npu(versions["cann"], versions["torch_npu"])
+    yield from _device_files(sorted(root.glob("dev/davinci[0-9]*")), "/dev/davinciN", "Ascend")
+
+
+def rocm_findings(versions: Mapping[str, str], root: Path) -> Iterator[Finding]:
+    if "rocm" not in versions:
+        what = f"no ROCm installation is at {inventory.rocm_home(root)}"
+        yield Finding("problem", what, "install ROCm, or point ROCM_PATH at it")
+    yield from _device_files(list(root.glob("dev/kfd")), "/dev/kfd", "amdgpu")
+
+
+def import_findings(versions: Mapping[str, str], has_runtime: bool) -> Iterator[Finding]:
+    environment = dict(os.environ)
+    if "torch_npu" in versions and not has_runtime:
+        if environment.get("TORCH_DEVICE_BACKEND_AUTOLOAD") != "0":
+            yield Finding(
+                "note",
+                "torch_npu is installed and CANN is not, so a plain `import torch` fails",
+                "run under `acl-sim run --`, or set TORCH_DEVICE_BACKEND_AUTOLOAD=0; "
+                "the suite commands do this themselves",
+            )
+        environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
+    modules = "torch, torch_npu" if has_runtime and "torch_npu" in versions else "torch"
+    if cause := _import_error(modules, environment):
+        mend = "mend the problems above first; if there are none, install torch again"
+        yield Finding("problem", f"`import {modules}` fails: {cause}", mend)
+
+
+def _import_error(modules: str, environment: Mapping[str, str]) -> str:
+    code = f"import sys; sys.path[:] = filter(None, sys.path); import {modules}"
+    try:
+        process = subprocess.run(
+            [sys.executable, "-c", code],
+            env=environment,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=IMPORT_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        return f"it did not finish within {IMPORT_SECONDS} s"
+    if process.returncode == 0:
+        return ""
+    # The first exception is the cause: torch wraps it in one about loading an extension.
+    lines = process.stderr.splitlines()
+    causes = [line for line in lines if line.partition(":")[0].endswith(("Error", "Exception"))]
+    return causes[0] if causes else f"Python {describe_exit(process.returncode)}"
+
+
+def _parse(version: str) -> Version | None:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        return None
+
+
+def _torch_against_torch_npu(versions: Mapping[str, str]) -> Iterator[Finding]:
+    torch, torch_npu = _parse(versions.get("torch", "")), _parse(versions["torch_npu"])
+    wanted = torch_npu.base_version if torch_npu else "VERSION"
+    mend = f"pip install --force-reinstall torch=={wanted} --index-url {CPU_INDEX}"
+    if "torch" not in versions:
+        yield Finding("problem", "torch is not installed", mend)
+    elif torch and torch_npu and torch.release != torch_npu.release:
+        what = f"torch_npu {torch_npu} is built for torch {wanted}, but torch is {torch}"
+        yield Finding("problem", what, mend)
+    if accelerator := inventory.torch_accelerator():
+        what = f"torch is a {accelerator} build, and torch_npu refuses a second accelerator"
+        yield Finding("problem", what, mend)
+
+
+def _cann_against_torch_npu(cann: str, torch_npu: str) -> Iterator[Finding]:
+    release = torch_npu.partition("+")[0]
+    paired = [each for each, releases in PAIRINGS.items() if release in releases.split()]
+    if not paired:
+        yield Finding(
+            "note",
+            f"torch_npu {release} is not in the published table, so CANN {cann} was not checked",
+            "look the pair up in COMPATIBILITY.en.md of github.com/Ascend/pytorch",
+        )
+    elif not f"{cann.upper()}.".startswith(f"{paired[0]}."):
+        others = f", or torch-npu {' or '.join(PAIRINGS[cann].split())}" if cann in PAIRINGS else ""
+        what = f"torch_npu {release} is published for CANN {paired[0]}, but CANN is {cann}"
+        yield Finding("problem", what, f"install CANN {paired[0]}{others}")
+
+
+def _cann_environment(root: Path) -> Iterator[Finding]:
+    homes = inventory.cann_homes(root)
+    if not homes or not os.path.isdir(homes[0]):
+        what = f"ASCEND_HOME_PATH is {homes[0]}, which is no folder" if homes else "CANN is missing"
+        yield Finding("problem", what, "install the CANN toolkit, and source its set_env.sh")
+        return
+    lacking = [name for name in ("ASCEND_HOME_PATH", "ASCEND_OPP_PATH") if not os.environ.get(name)]
+    libraries = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+    if not any(os.path.exists(f"{folder}/libascendcl.so") for folder in libraries):
+        lacking.append("libascendcl.so on LD_LIBRARY_PATH")
+    if lacking:
+        scripts = [folder / "set_env.sh" for folder in (homes[0], homes[0].parent)]
+        script = next(filter(os.path.exists, scripts), scripts[0])
+        what = f"CANN's environment is not sourced: it lacks {', '.join(lacking)}"
+        yield Finding("problem", what, f"source {script}")
+
+
+def _device_files(files: list[Path], name: str, driver: str) -> Iterator[Finding]:
+    if not files:
+        mend = f"load the {driver} driver; in a container, pass the devices in"
+        yield Finding("problem", f"there is no {name}", mend)
+    elif not any(os.access(file, os.R_OK | os.W_OK) for file in files):
+        mend = f"add this user to the group that owns {files[0]}, and log in again"
+        yield Finding("problem", f"this user may not open {name}", mend)

@@ -1,0 +1,73 @@
+"""What `srun` or `mpiexec` tells a process about its place in a job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from accel_testkit.errors import UsageError
+from accel_testkit.results import Part
+
+
+class Launcher(NamedTuple):
+    rank: str
+    size: str
+    local_rank: str
+    job: tuple[str, ...] = ()
+
+
+# MPI comes first: inside a Slurm allocation, its ranks also inherit Slurm's variables.
+LAUNCHERS = (
+    Launcher(
+        "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_SIZE",
+        "OMPI_COMM_WORLD_LOCAL_RANK",
+        ("PMIX_NAMESPACE",),
+    ),
+    Launcher("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    # Not SLURM_NTASKS, which a batch script has even though it runs only once.
+    Launcher(
+        "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ("SLURM_JOB_ID", "SLURM_STEP_ID")
+    ),
+)
+_PREFIXES = ("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_WORLD_", "MPI_LOCAL")
+
+
+@dataclass(frozen=True)
+class Launch:
+    rank: Part
+    local_rank: int | None
+    job: str
+
+
+def find_launch(environment: Mapping[str, str]) -> Launch | None:
+    present = [each for each in LAUNCHERS if each.rank in environment and each.size in environment]
+    if not present:
+        return None
+    first = present[0]
+    rank, size = _number(environment, first.rank), _number(environment, first.size)
+    if rank >= size:
+        raise UsageError(f"{first.rank} is {rank}, but {first.size} is only {size}")
+    # `srun --mpi=pmi2` gives the rank in PMI's words too, but the rest only in its own.
+    local = [each.local_rank for each in present if each.local_rank in environment]
+    job = [environment[name] for each in present for name in each.job if name in environment]
+    local_rank = _number(environment, local[0]) if local else None
+    return Launch(Part(rank, size), local_rank, ".".join(job))
+
+
+def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:
+    """A worker is no rank of the job, and its cases may start jobs of their own."""
+    names = {name for each in LAUNCHERS for name in (each.rank, each.size, each.local_rank)}
+    return {
+        name: value
+        for name, value in environment.items()
+        if name not in names and not name.startswith(_PREFIXES)
+    }
+
+
+def _number(environment: Mapping[str, str], name: str) -> int:
+    text = environment[name]
+    if not text.isdecimal():
+        raise UsageError(f"the launcher's variable {name} is {text!r}, not a number")
+    return int(text)

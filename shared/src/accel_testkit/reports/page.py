@@ -1,0 +1,100 @@
+"""`report.html`: one page that loads nothing and runs nothing."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import functools
+from collections import defaultdict
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from accel_testkit.files import file_within, write_atomically
+from accel_testkit.reports import figures, summary
+from accel_testkit.results import CaseResult, Report, Verdict
+from accel_testkit.text import printable
+
+FAILURES_IN_FULL = 200
+MAX_IMAGE_BYTES = 4 * 2**20
+MAX_PAGE_IMAGE_BYTES = 32 * 2**20
+IMAGE_TYPES = {".png": "image/png", ".svg": "image/svg+xml"}
+
+
+class _Images:
+    """Artefacts as data URLs. Inside <img>, an SVG can neither run scripts nor load anything."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._room = MAX_PAGE_IMAGE_BYTES
+
+    def url(self, name: str) -> str | None:
+        media_type = IMAGE_TYPES.get(Path(name).suffix.lower())
+        if media_type and (file := file_within(self._folder, name)):
+            with contextlib.suppress(OSError):
+                if (size := file.stat().st_size) <= min(MAX_IMAGE_BYTES, self._room):
+                    self._room -= size
+                    content = base64.b64encode(file.read_bytes()).decode()
+                    return f"data:{media_type};base64,{content}"
+        return None
+
+
+def write_page(report: Report, path: Path) -> None:
+    cases = report.cases
+    several_suites = len({case.suite for case in cases}) > 1
+    several_places = len({case.place for case in cases}) > 1
+
+    def area(case: CaseResult) -> str:
+        name = case.area or "other"
+        return f"{case.suite}: {name}" if several_suites else name
+
+    def place(case: CaseResult) -> str:
+        return str(case.place) if report.runs else f"card {case.card}"
+
+    def configuration(case: CaseResult) -> str:
+        return case.configuration or "default"
+
+    def short_name(case: CaseResult) -> str:
+        name = case.id.partition("::")[2].removeprefix("test_") or case.id
+        return f"{place(case)}: {name}" if several_places else name
+
+    matrices = [figures.matrix("By configuration", cases, area, configuration)]
+    plots = {
+        "Slowest cases": figures.slowest(cases, short_name),
+        "Time by area": figures.time_by(cases, area),
+        "Cases by duration": figures.histogram(cases),
+    }
+    if several_places:
+        matrices.insert(0, figures.matrix("By card", cases, place, area))
+        plots["Time by card"] = figures.time_by(cases, place)
+    areas = defaultdict(list)
+    for case in cases:
+        areas[area(case)].append(case)
+    page = _template().render(
+        report=report,
+        summary=summary,
+        failures=[(index, case) for index, case in enumerate(cases) if case.verdict.failed],
+        in_full=FAILURES_IN_FULL,
+        known=[case for case in cases if case.verdict is Verdict.KNOWN],
+        matrices=matrices,
+        plots=plots,
+        areas=areas,
+        place=place,
+        several_places=several_places,
+        image_url=_Images(path.parent).url,
+    )
+    write_atomically(path, page)
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: value if isinstance(value, Markup) else printable(str(value)),
+    )
+    environment.filters["duration"] = figures.duration
+    return environment.get_template("report.html")
