@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import MemoryLimitError
 from sparse_mla_specs.inputs import Recipe, fill_call_lengths, fill_inputs, generator
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
+from sparse_mla_specs.selection import select_keys
 from sparse_mla_specs.signature import LENGTH_TENSORS
 from sparse_mla_specs.validation import check_structure
 
@@ -64,8 +65,6 @@ class Case:
     recipe: Recipe = field(default_factory=Recipe)
     soc_series: tuple[str, ...] = ()
     """SoCs to run on or, with a leading "-", not to run on."""
-    edit: Callable[[dict[str, Any]], None] | None = None
-    """Changes the inputs after they are drawn."""
 
     def sketch(self) -> Call:
         """Return the call with meta tensors, for the rules that read shapes only."""
@@ -73,14 +72,16 @@ class Case:
         return Call(**tensors, **self.attributes)  # type: ignore[arg-type]
 
     def check(self, memory_limit: int = DEFAULT_MEMORY_LIMIT) -> None:
-        """Raise MemoryLimitError or ArgumentError, allocating the length tensors at most."""
-        self._check_memory(self._tensor_bytes(), memory_limit)
-        call = self.sketch()
-        check_structure(call)
-        self._check_memory(self.memory_needed(), memory_limit)
+        """Raise MemoryLimitError, before anything is allocated, or ArgumentError."""
+        if (self.recipe.values.keys() & self.tensors.keys()) - set(LENGTH_TENSORS):
+            # Given pages or indices can only be judged beside all that is drawn.
+            select_keys(Call(**self.inputs(0, memory_limit)))
+            return
+        self._check_size(memory_limit)
         present = self.tensors.keys() & set(LENGTH_TENSORS)
         lengths = {name: self.tensors[name].allocate() for name in present}
-        fill_call_lengths(Call(**vars(call) | lengths), self.recipe, generator(self.name, 0))
+        call = Call(**vars(self.sketch()) | lengths)
+        fill_call_lengths(call, self.recipe, generator(self.name, 0))
 
     def memory_needed(self) -> int:
         """Estimate the bytes that running and judging the case takes on the host."""
@@ -90,12 +91,10 @@ class Case:
 
     def inputs(self, seed: int = 0, memory_limit: int = DEFAULT_MEMORY_LIMIT) -> dict[str, Any]:
         """Return the operator's arguments, `q` among them, as CPU tensors."""
-        self.check(memory_limit)
+        self._check_size(memory_limit)
         arguments: dict[str, Any] = {name: spec.allocate() for name, spec in self.tensors.items()}
         arguments |= self.attributes
         fill_inputs(Call(**arguments), self.recipe, generator(self.name, seed))
-        if self.edit:
-            self.edit(arguments)
         return arguments
 
     def _tensor_bytes(self) -> int:
@@ -104,7 +103,12 @@ class Case:
             for name, spec in self.tensors.items()
         )
 
-    def _check_memory(self, needed: int, limit: int) -> None:
+    def _check_size(self, limit: int) -> None:
+        # The first estimate needs no tensor, not even a meta one, so no size can overflow.
+        needed = self._tensor_bytes()
+        if needed <= limit:
+            check_structure(self.sketch())
+            needed = self.memory_needed()
         if needed > limit:
             raise MemoryLimitError(
                 f"the case needs about {format_size(needed)}, "

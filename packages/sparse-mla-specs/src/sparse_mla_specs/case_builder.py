@@ -56,9 +56,7 @@ def make_case(
     """
     require(mode in MODES, "mode", f"must be one of {', '.join(MODES)}, got {mode!r}")
     for unknown in attributes.keys() - set(ATTRIBUTES):
-        require(
-            False, unknown, "is neither an option of make_case nor an attribute of the operator"
-        )
+        require(False, unknown, "is neither an option nor one of the operator's attributes")
     ori_list, has_cmp, cmp_list = MODES[mode]
     attributes = _default_attributes(mode, attributes) | attributes
     ratio = attributes["cmp_ratio"]

@@ -44,6 +44,7 @@ _OPTIONS = (
         "--memory-limit",
         f"refuse a case that needs more host memory ({format_size(DEFAULT_MEMORY_LIMIT)})",
         metavar="SIZE",
+        narrows=True,
     ),
     Option(
         "--plugin-path",

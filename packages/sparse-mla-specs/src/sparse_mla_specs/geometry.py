@@ -56,7 +56,6 @@ class Geometry:
     @classmethod
     def of(cls, call: Call) -> Geometry:
         """Also holds the offsets against the tensors that they point into."""
-        geometry = cls(MetadataCall.of(call))
         if call.cu_seqlens_q is not None:
             end, rows = int(call.cu_seqlens_q[-1]), len(call.q)
             require(end == rows, "cu_seqlens_q", f"must end at q's {rows} rows, got {end}")
@@ -65,7 +64,7 @@ class Geometry:
                 end, rows = int(pool.cu_seqlens[-1]), len(pool.kv)
                 rule = f"must end within the {rows} rows of {pool.name}_kv, got {end}"
                 require(end <= rows, f"cu_seqlens_{pool.name}_kv", rule)
-        return geometry
+        return cls(MetadataCall.of(call))
 
     def _reach(self, pool: str) -> Reach:
         extents = _extents(self.call, f"{pool}_kv")

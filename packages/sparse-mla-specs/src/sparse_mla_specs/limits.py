@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-DEFAULT_MEMORY_LIMIT = 4 * 2**30
+DEFAULT_MEMORY_LIMIT = 8 * 2**30
 _UNITS = {"T": 2**40, "G": 2**30, "M": 2**20, "K": 2**10}
 
 

@@ -58,8 +58,8 @@ class Keys:
             rows: Ints = self.reach.extents.start[sequence] + positions
             return rows
         page, offset = np.divmod(positions, self._page_size)
-        rows = self._table[sequence, page] * self._page_size + offset
-        return rows
+        page_ids: Ints = self._table[sequence, page]
+        return page_ids * self._page_size + offset
 
     def spans(self, queries: Ints, width: int, tile: int) -> Iterator[tuple[Ints, Ints]]:
         """Yield the queries' rows in reading order, and how many of each query's are real.

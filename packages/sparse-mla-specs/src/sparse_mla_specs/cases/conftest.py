@@ -4,7 +4,7 @@ import math
 import pytest
 
 from accel_testkit import current_run, unsupported
-from sparse_mla_specs import Case, compare, heat_map
+from sparse_mla_specs import Case, MemoryLimitError, compare, heat_map
 from sparse_mla_specs.chips import CHIPS
 from sparse_mla_specs.cli import memory_limit
 from sparse_mla_specs.targets import choose_target
@@ -46,7 +46,10 @@ def inputs(target, run):
     def draw(case):
         if refusal := target.refusal(case):
             unsupported(refusal)
-        return case.inputs(run.seed, memory_limit(run))
+        try:
+            return case.inputs(run.seed, memory_limit(run))
+        except MemoryLimitError as error:
+            unsupported(str(error))
 
     return draw
 

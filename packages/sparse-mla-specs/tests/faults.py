@@ -1,0 +1,144 @@
+"""Kernels with one fault each, for `--op tests/faults.py:NAME`."""
+
+import math
+
+import torch
+
+from sparse_mla_specs.schedule import Schedule
+from sparse_mla_specs.threads import single_threaded
+from sparse_mla_specs.tiled import Partial, TiledKernel
+
+FAULTS = {}
+
+
+def fault(kernel):
+    def operator(q, **keywords):
+        with single_threaded():
+            try:
+                return kernel.launch(q, **keywords)
+            except (IndexError, RuntimeError):
+                # Only a wrong answer may give a fault away: it is the comparison that is on trial.
+                return TiledKernel.launch(q, **keywords)
+
+    FAULTS[kernel.__name__] = operator
+    return operator
+
+
+@fault
+class WindowOneKeyShort(TiledKernel):
+    def window(self):
+        left, right = super().window()
+        return left - (left > 0), right
+
+
+@fault
+class WindowSeesTheNextToken(TiledKernel):
+    def window(self):
+        left, right = super().window()
+        return left, right + (right >= 0)
+
+
+@fault
+class SinkDropped(TiledKernel):
+    def start(self, heads, with_sink):
+        return super().start(heads, with_sink=False)
+
+
+@fault
+class ResidualIgnored(TiledKernel):
+    def residual(self, sequence):
+        return 0
+
+
+@fault
+class PageTableIgnored(TiledKernel):
+    def page_ids(self, pool, sequence, pages):
+        return pages
+
+
+@fault
+class PageStrideIgnored(TiledKernel):
+    def load(self, pool, sequence, positions):
+        dense = torch.empty(pool.kv.shape, device="meta").stride()
+        kv = pool.kv.as_strided(pool.kv.shape, dense)
+        return super().load(pool._replace(kv=kv), sequence, positions)
+
+
+@fault
+class TopkLengthIgnored(TiledKernel):
+    def list_entries(self, pool, query, most):
+        return super().list_entries(pool._replace(topk_length=None), query, most)
+
+
+@fault
+class LastKeyOfAFullListDropped(TiledKernel):
+    def list_entries(self, pool, query, most):
+        return super().list_entries(pool, query, min(most, 639))
+
+
+@fault
+class CmpLengthFromOriLength(TiledKernel):
+    def key_length(self, pool, sequence):
+        if pool.name == "cmp" and pool.seqused is None and pool.cu_seqlens is None:
+            return super().key_length(self.pools[0], sequence) // self.call.cmp_ratio
+        return super().key_length(pool, sequence)
+
+
+@fault
+class RowWithoutOriKeysSkipped(TiledKernel):
+    def is_empty(self, query):
+        return super().is_empty(query) or not self.positions(self.pools[0], query)
+
+
+@fault
+class EmptyRowKeepsTheSink(TiledKernel):
+    def write_empty(self, query):
+        super().write_empty(query)
+        self.lse[self.place(query)] = self.call.sinks
+
+
+@fault
+class EarlierTilesNotRescaled(TiledKernel):
+    def step(self, before, q, keys):
+        after = super().step(before._replace(weighted=before.weighted * 0), q, keys)
+        return Partial(after.maximum, after.total, after.weighted + before.weighted)
+
+
+@fault
+class ScoresRoundedTo16Bits(TiledKernel):
+    def scores(self, q, keys):
+        return super().scores(q, keys).to(self.call.q.dtype).float()
+
+
+@fault
+class WeightsRoundedTo8Bits(TiledKernel):
+    def narrow(self, weights):
+        return weights.to(torch.float8_e4m3fn).float()
+
+
+@fault
+class LastCoreIdle(TiledKernel):
+    def run(self, schedule):
+        return super().run(Schedule(schedule.cores[:-1], schedule.merges))
+
+
+@fault
+class OneNanRow(TiledKernel):
+    def run(self, schedule):
+        out, lse = super().run(schedule)
+        out.view(-1, 512)[-1] = math.nan
+        return out, lse
+
+
+@fault
+class OneWildElement(TiledKernel):
+    def run(self, schedule):
+        out, lse = super().run(schedule)
+        out.view(-1)[-7] += 0.25
+        return out, lse
+
+
+@fault
+class OutputTwoPercentHigh(TiledKernel):
+    def write(self, query, heads, result):
+        super().write(query, heads, result._replace(weighted=result.weighted * 1.02))

@@ -1,0 +1,82 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import sparse_mla_specs
+from accel_testkit import CannotRun, run_suite
+from sparse_mla_specs import compare, make_case
+from sparse_mla_specs.chips import CHIPS
+from sparse_mla_specs.cli import CHOICES, SUITE
+from sparse_mla_specs.criteria import CRITERIA
+from sparse_mla_specs.targets import vendor_target
+
+PACKAGE = Path(sparse_mla_specs.__file__).parent
+EXAMPLE = PACKAGE / "example.csv"
+
+
+@pytest.fixture
+def suite(tmp_path):
+    def run(*arguments):
+        status = run_suite(SUITE, ["--device", "cpu", "--out", str(tmp_path), *map(str, arguments)])
+        results = tmp_path / "results.json"
+        return status, json.loads(results.read_text())["cases"] if results.exists() else []
+
+    return run
+
+
+def test_paths_are_printed_without_importing_torch():
+    script = "import sys, sparse_mla_specs.cli as c; sys.modules['torch'] = None; c.main()"
+    for flag in ("--plugin-path", "--standin-path", "--example-path"):
+        printed = subprocess.check_output([sys.executable, "-c", script, flag], text=True)
+        assert Path(printed.strip()).is_relative_to(PACKAGE)
+        assert Path(printed.strip()).exists()
+
+
+def test_choices_are_the_librarys():
+    assert set(CHOICES["chip"]) == set(CHIPS)
+    assert set(CHOICES["compare"]) == {"strict", *CRITERIA}
+
+
+def test_a_users_faulty_kernel_is_located_and_drawn(suite, tmp_path):
+    kernel = f"{Path(__file__).with_name('faults.py')}:OneNanRow"
+    status, (case,) = suite("--op", kernel, "--cases", EXAMPLE, "-k", "csa_decode")
+    assert (status, case["verdict"]) == (1, "fail")
+    assert "batch 1, token 1, head 63: attn_out[0] is nan" in case["reason"]
+    assert (tmp_path / case["artefacts"][0]).read_text().startswith("<svg")
+
+
+def test_what_a_chip_refuses_is_unsupported_with_the_rule(suite):
+    status, cases = suite("--chip", "a2", "--compare", "operator", "-k", "page-size-")
+    assert status == 0
+    assert {(case["verdict"], case["reason"]) for case in cases} == {
+        ("pass", ""),
+        ("unsupported", "Atlas A2: the page size must be a multiple of 16"),
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--chip", "310"], "--chip must be one of"),
+        (["--op", "kernel"], "--op must be MODULE:FUNCTION"),
+        (["--op", "no_such_module:f"], "No module named 'no_such_module'"),
+        (["--memory-limit", "lots"], "not a size"),
+        (["--cases", EXAMPLE, "--memory-limit", "10M"], "line 3, column 3"),
+    ],
+)
+def test_bad_usage(suite, capsys, arguments, message):
+    assert suite(*arguments) == (2, [])
+    assert message in capsys.readouterr().err
+
+
+def test_vendor_path_with_the_stand_in(monkeypatch):
+    """The calls that a card gets, made to the operator that is registered on the CPU."""
+    monkeypatch.syspath_prepend(PACKAGE / "standin")
+    arguments = make_case("v", "CSA", [2, 3], [600, 70], heads=4, page_gap=5).inputs()
+    assert compare(vendor_target(torch.device("cpu"), "950", 36)(arguments), arguments)
+    with pytest.raises(CannotRun, match="the CPU stand-in"):
+        vendor_target(torch.device("meta"), "950", 36)
