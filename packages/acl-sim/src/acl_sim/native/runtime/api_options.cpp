@@ -21,6 +21,11 @@ std::map<int, int64_t> &system_options() {
     return options;
 }
 
+std::map<int, int32_t> &collective_options() {
+    static auto &options = *new std::map<int, int32_t>;
+    return options;
+}
+
 thread_local void *stream_with_limits = nullptr;
 
 uint32_t cores_of_type(int type) {
@@ -102,6 +107,15 @@ ACL_API int aclrtGetSysParamOpt(int option, int64_t *value) {
 ACL_API int aclrtCtxSetSysParamOpt(int option, int64_t value) { return aclrtSetSysParamOpt(option, value); }
 
 ACL_API int aclrtCtxGetSysParamOpt(int option, int64_t *value) { return aclrtGetSysParamOpt(option, value); }
+
+// torch_npu sets HCCL's determinism with every card's, even if it never starts a collective.
+ACL_API int HcclSetConfig(int option, int32_t value) {
+    return enter(__func__, [&] { collective_options()[option] = value; });
+}
+
+ACL_API int HcclGetConfig(int option, int32_t *value) {
+    return enter(__func__, [&] { output(value) = collective_options()[option]; });
+}
 
 ACL_API int aclrtSetDeviceSatMode(int mode) {
     return mode == ACL_RT_OVERFLOW_MODE_INFNAN ? ACL_SUCCESS : aclsimNotModelled("saturating arithmetic");

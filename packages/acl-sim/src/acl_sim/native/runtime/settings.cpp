@@ -42,7 +42,7 @@ Fault fault_named(std::string wanted) {
 
 Settings read_settings() {
     Settings read;
-    read.soc = text_setting("SOC", "Ascend910B3");
+    read.soc = text_setting("CHIP_NAME", "Ascend910B3");
     read.cards = visible_cards(number_setting("CARDS", "1"));
     read.memory = number_setting("MEMORY_BYTES", "68719476736");
     read.cube_cores = number_setting("CUBE_CORES", "20");

@@ -1,0 +1,3 @@
+from acl_sim.cli import main
+
+raise SystemExit(main())

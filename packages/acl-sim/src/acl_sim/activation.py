@@ -1,0 +1,49 @@
+"""The environment in which a process finds simulated cards."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
+from acl_sim.toolkit import build_toolkit
+
+HOME_VARIABLE = "ACL_SIM_HOME"
+
+
+def is_active(environment: Mapping[str, str]) -> bool:
+    return bool(environment.get(HOME_VARIABLE))
+
+
+def activate(
+    environment: Mapping[str, str], defaults: Mapping[str, str] | None = None
+) -> dict[str, str]:
+    """A copy of the environment, for a child process, with simulated cards.
+
+    `defaults` holds options of `acl-sim run`, such as `{"cards": "2", "check": "1"}`. Those of a
+    simulator that is already active win. The first call compiles the libraries.
+    """
+    variables = runtime_variables({**(defaults or {}), **chosen_settings(environment)})
+    home = build_toolkit()
+    libraries = str(home / "lib64")
+    others = environment.get("LD_LIBRARY_PATH", "").split(":")
+    search_path = [libraries, *(folder for folder in others if folder not in ("", libraries))]
+    return {
+        **environment,
+        **variables,
+        HOME_VARIABLE: str(home),
+        "ASCEND_HOME_PATH": str(home),
+        "ASCEND_OPP_PATH": str(home / "opp"),
+        "LD_LIBRARY_PATH": ":".join(search_path),
+    }
+
+
+def command_prefix(environment: Mapping[str, str]) -> list[str]:
+    """The words before a command that give it the same simulator settings."""
+    words = ["acl-sim", "run"]
+    for name, value in chosen_settings(environment).items():
+        setting = SETTINGS[name]
+        if setting.metavar:
+            words += [setting.flag, value]
+        elif value != "0":
+            words.append(setting.flag)
+    return [*words, "--"]

@@ -1,0 +1,109 @@
+"""The notation of the operator table.
+
+    op("Add", "x, other, alpha: Scalar, out", "torch.add(x, other, alpha=alpha)", in_place=True)
+
+The parameters are those of `aclnnAddGetWorkspaceSize`, in order, without the last two. One with no
+type is a tensor that is read, except `out`. The body is TorchScript: an expression, or statements
+that end in `return`. It gives one value for each written parameter.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Type:
+    kind: str
+    """An aclsimKind of native/bridge/row.h."""
+    in_script: str
+    in_c: str = "const void *"
+    optional: bool = False
+    written: bool = False
+
+    @property
+    def member(self) -> str:
+        """Of aclsimValue."""
+        if self.in_c.endswith("*"):
+            return "pointer"
+        return "real" if self.kind == "REAL" else "integer"
+
+
+TYPES = {
+    "Tensor": Type("TENSOR", "Tensor"),
+    "Tensor?": Type("TENSOR", "Optional[Tensor]", optional=True),
+    "Tensor[]": Type("TENSORS", "List[Tensor]"),
+    "Tensor?[]": Type("TENSORS", "List[Optional[Tensor]]", optional=True),
+    "Out": Type("TENSOR", "Tensor", written=True),
+    "Out?": Type("TENSOR", "Optional[Tensor]", optional=True, written=True),
+    "Out[]": Type("TENSORS", "List[Tensor]", written=True),
+    "Scalar": Type("SCALAR", "number"),
+    "Scalar?": Type("SCALAR", "Optional[number]", optional=True),
+    "Scalar[]": Type("SCALARS", "List[number]"),
+    "int[]": Type("INTS", "List[int]"),
+    "int[]?": Type("INTS", "Optional[List[int]]", optional=True),
+    "float[]": Type("FLOATS", "List[float]"),
+    "float[]?": Type("FLOATS", "Optional[List[float]]", optional=True),
+    "bool[]": Type("BOOLS", "List[bool]"),
+    "int": Type("INT", "int", "int64_t"),
+    "int32": Type("INT", "int", "int32_t"),
+    "int8": Type("INT", "int", "int8_t"),
+    "bool": Type("BOOL", "bool", "_Bool"),
+    "float": Type("REAL", "float", "float"),
+    "double": Type("REAL", "float", "double"),
+    "str": Type("TEXT", "str"),
+    "str?": Type("TEXT", "Optional[str]", optional=True),
+    "dtype": Type("DTYPE", "int", "int32_t"),
+    "dtype?": Type("DTYPE", "Optional[int]", "int32_t", optional=True),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Type
+
+
+@dataclass(frozen=True)
+class Operator:
+    name: str
+    parameters: tuple[Parameter, ...]
+    body: str
+    sets_shapes: bool = False
+    """The shapes of its results depend on the data, so the call waits for them."""
+    uses: str = ""
+    """TorchScript functions that the body calls."""
+
+    @property
+    def script(self) -> str:
+        body = textwrap.dedent(self.body).strip()
+        statements = body if "return " in body else f"return {body}"
+        parameters = ", ".join(f"{each.name}: {each.type.in_script}" for each in self.parameters)
+        kernel = f"def kernel({parameters}):\n{textwrap.indent(statements, '    ')}\n"
+        return f"{textwrap.dedent(self.uses)}\n{kernel}"
+
+
+def op(
+    name: str,
+    signature: str,
+    body: str,
+    *,
+    in_place: bool | str = False,
+    sets_shapes: bool = False,
+    uses: str = "",
+) -> list[Operator]:
+    """`in_place` adds `aclnnInplace<name>`, or the name given, which writes its first parameter."""
+    parameters = tuple(map(_parameter, signature.split(",")))
+    operator = Operator(f"aclnn{name}", parameters, body, sets_shapes, uses)
+    if not in_place:
+        return [operator]
+    first, *others = (each for each in parameters if each.name != "out")
+    written = replace(first, type=replace(first.type, written=True))
+    other_name = f"Inplace{name}" if in_place is True else in_place
+    return [operator, replace(operator, name=f"aclnn{other_name}", parameters=(written, *others))]
+
+
+def _parameter(declaration: str) -> Parameter:
+    name, _, type_name = (part.strip() for part in declaration.partition(":"))
+    return Parameter(name, TYPES[type_name or ("Out" if name == "out" else "Tensor")])

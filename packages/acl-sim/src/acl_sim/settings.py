@@ -1,0 +1,120 @@
+"""The options of `acl-sim run`, and the variables that carry them to the runtime."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from acl_sim.chips import DEFAULT_CHIP, GIB, MIB, find_chip
+from acl_sim.errors import SimulatorError
+from acl_sim.faults import all_faults
+
+MAX_CARDS = 16
+# Expandable segments reserve a card's whole memory for each stream, out of 128 TiB of addresses.
+MAX_MEMORY = 256 * GIB
+SCHEDULES = ("lazy", "eager", "random")
+
+
+def _whole_number(least: int, most: int) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if not re.fullmatch(r"[0-9]{1,20}", text) or not least <= int(text) <= most:
+            raise ValueError(f"{text!r} is not a whole number from {least} to {most}")
+        return str(int(text))
+
+    return parse
+
+
+def _size(text: str) -> str:
+    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) ?(?:([KMG])i?)?B?", text, re.IGNORECASE)
+    if not match:
+        raise ValueError(f"{text!r} is not a size such as 512M or 8GiB")
+    size = int(float(match[1]) * 1024 ** " KMG".index((match[2] or " ").upper()))
+    if not 2 * MIB <= size <= MAX_MEMORY:
+        raise ValueError(f"{text!r} is not between 2 MiB and {MAX_MEMORY // GIB} GiB")
+    return str(size)
+
+
+def _seconds(text: str) -> str:
+    if not re.fullmatch(r"[0-9]{1,6}(\.[0-9]+)?", text):
+        raise ValueError(f"{text!r} is not a number of seconds below a million")
+    return text
+
+
+def _schedule(text: str) -> str:
+    if text not in SCHEDULES:
+        raise ValueError(f"{text!r} is not one of {', '.join(SCHEDULES)}")
+    return text
+
+
+def _fault(text: str) -> str:
+    if text not in all_faults():
+        raise ValueError(f"{text!r} is not a fault; `acl-sim faults` lists them")
+    return text
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    metavar: str | None
+    """None for a switch."""
+    parse: Callable[[str], str]
+    help: str
+
+    @property
+    def flag(self) -> str:
+        return "--" + self.name.replace("_", "-")
+
+    @property
+    def variable(self) -> str:
+        return f"ACL_SIM_{self.name.upper()}"
+
+
+SETTINGS = {
+    setting.name: setting
+    for setting in [
+        Setting("soc", "NAME", lambda name: find_chip(name).name, f"the chip ({DEFAULT_CHIP})"),
+        Setting("cards", "N", _whole_number(1, MAX_CARDS), "how many cards there are (1)"),
+        Setting("memory", "SIZE", _size, "each card's memory, such as 512M (the chip's own)"),
+        Setting("schedule", "|".join(SCHEDULES), _schedule, "when queued work runs (lazy)"),
+        Setting("seed", "N", _whole_number(0, 2**63 - 1), "seeds the random schedule (0)"),
+        Setting("check", None, _whole_number(0, 1), "report races, bad accesses and stuck waits"),
+        Setting("patience", "S", _seconds, "seconds before --check calls a wait stuck (5)"),
+        Setting("fault", "NAME", _fault, "plant a fault of `acl-sim faults`"),
+        Setting("fault_card", "N", _whole_number(0, MAX_CARDS - 1), "on this card only"),
+    ]
+}
+
+
+def chosen_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """The settings that someone chose. Defaults are left out, so that a suite can bring its own."""
+    values = {name: environment.get(setting.variable) for name, setting in SETTINGS.items()}
+    return {name: value for name, value in values.items() if value}
+
+
+def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
+    """What native/runtime/settings.cpp reads."""
+    values = {name: _validate(name, text) for name, text in chosen.items()}
+    if "fault_card" in values and "fault" not in values:
+        raise SimulatorError("--fault-card needs --fault")
+    if int(values.get("fault_card", 0)) >= int(values.get("cards", 1)):
+        raise SimulatorError(f"--fault-card: there is no card {values['fault_card']}; see --cards")
+    chip = find_chip(values.get("soc", DEFAULT_CHIP))
+    return {
+        **{SETTINGS[name].variable: value for name, value in values.items()},
+        "ACL_SIM_CHIP_NAME": chip.name,
+        "ACL_SIM_MEMORY_BYTES": values.get("memory", str(chip.memory_bytes)),
+        "ACL_SIM_CUBE_CORES": str(chip.cube_cores),
+        "ACL_SIM_VECTOR_CORES": str(chip.vector_cores),
+        "ACL_SIM_L2_BYTES": str(chip.l2_bytes),
+        "ACL_SIM_STREAM_LIMIT": str(chip.stream_limit),
+    }
+
+
+def _validate(name: str, text: str) -> str:
+    if name not in SETTINGS:
+        raise SimulatorError(f"{name!r} is not a setting; choose from {', '.join(SETTINGS)}")
+    try:
+        return SETTINGS[name].parse(text)
+    except ValueError as error:
+        raise SimulatorError(f"{SETTINGS[name].flag}: {error}") from None

@@ -1,0 +1,36 @@
+"""A folder shaped like a CANN installation, compiled on first use for the torch that is present."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from acl_sim.toolkit import libraries
+from acl_sim.toolkit.cache import cached, digest
+from acl_sim.toolkit.installed import Stack, find_stack
+
+PACKAGE = Path(__file__).parent.parent
+# torch_npu refuses an ASCEND_HOME_PATH that lacks one of these.
+FOLDERS = ("lib64", "runtime", "compiler", "opp")
+
+
+def build_toolkit() -> Path:
+    """Without torch_npu it holds the runtime alone, which serves C programs."""
+    stack = find_stack()
+    sources = [PACKAGE / "native", PACKAGE / "operators", PACKAGE / "toolkit"]
+    key = digest(*sources, stack.identity if stack else "")
+    return cached("toolkit", key, lambda home: _assemble(home, stack))
+
+
+def _assemble(home: Path, stack: Stack | None) -> None:
+    for name in FOLDERS:
+        (home / name).mkdir()
+    with ThreadPoolExecutor() as pool:
+        parts = [pool.submit(libraries.runtime)]
+        if stack:
+            parts.append(pool.submit(libraries.bridge, stack))
+        for part in parts:
+            libraries.install(part.result(), home / "lib64")
+    if stack:
+        libraries.write_operators(stack, home / "lib64")
+        libraries.write_unmodelled(stack, home / "lib64")

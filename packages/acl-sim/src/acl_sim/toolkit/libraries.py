@@ -1,0 +1,78 @@
+"""The libraries of the toolkit, and what each is made from."""
+
+from __future__ import annotations
+
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from acl_sim.toolkit.cache import cached, digest
+from acl_sim.toolkit.compiler import NATIVE, compile_library, dynamic_symbols, one_unit
+from acl_sim.toolkit.installed import Stack
+
+RUNTIME = "libascendcl.so"
+BRIDGE = "libaclsim_aten.so"
+# torch_npu links these by name, and needs no symbol from them.
+EMPTY_LIBRARIES = ("libge_runner.so", "libgraph.so", "libacl_tdt_channel.so")
+CANN_SYMBOL = re.compile(r"(acl|rt[A-Z]|Msprof|Hccl)\w+")
+
+
+def runtime() -> Path:
+    return _compiled(RUNTIME, "runtime", ["-std=c++17", "-O2", "-ldl"], "")
+
+
+def bridge(stack: Stack) -> Path:
+    flags = ["-std=c++20", "-O1", "-isystem", str(stack.headers), f"-L{stack.torch / 'lib'}"]
+    return _compiled(BRIDGE, "bridge", [*flags, "-ltorch_cpu", "-lc10"], stack.torch_identity)
+
+
+def install(library: Path, folder: Path) -> None:
+    shutil.copy(library, folder)
+
+
+def write_operators(stack: Stack, folder: Path) -> None:
+    """If an operator is absent, torch_npu tries an older one and fails under another name."""
+    from acl_sim.operators import OPERATORS
+    from acl_sim.toolkit.generated import failing_functions, operator_functions
+
+    known = {name.removesuffix("GetWorkspaceSize") for name in _names_in(stack, rb"aclnn[A-Z]\w+")}
+    absent = known - OPERATORS.keys()
+    source = operator_functions(OPERATORS.values()) + failing_functions(absent, "GetWorkspaceSize")
+    _link(folder / "libopapi.so", source, [BRIDGE])
+
+
+def write_unmodelled(stack: Stack, folder: Path) -> None:
+    """Binding is immediate, so every symbol that this release links must exist."""
+    from acl_sim.toolkit.generated import failing_functions
+
+    users = [*stack.torch_npu.glob("lib/*.so"), *stack.torch_npu.glob("_C.*.so")]
+    linked = set(filter(CANN_SYMBOL.fullmatch, dynamic_symbols(users, defined=False)))
+    modelled = dynamic_symbols([folder / RUNTIME], defined=True)
+    collectives = _names_in(stack, rb"Hccl[A-Z]\w+") - modelled
+    absent = linked - collectives - modelled
+    _link(folder / "libhccl.so", failing_functions(collectives))
+    _link(folder / "libacl_op_compiler.so", failing_functions(absent))
+    for name in EMPTY_LIBRARIES:
+        _link(folder / name, "")
+
+
+def _compiled(name: str, sources: str, flags: Sequence[str], identity: str) -> Path:
+    def fill(folder: Path) -> None:
+        print(f"acl-sim: compiling the {sources}, once", file=sys.stderr)
+        compile_library(folder / name, one_unit((NATIVE / sources).glob("*.cpp")), flags, "c++")
+
+    key = digest(NATIVE / sources, NATIVE / "aclsim.h", Path(__file__), identity)
+    return cached(sources, key, fill) / name
+
+
+def _link(library: Path, source: str, others: Sequence[str] = ()) -> None:
+    needed = [str(library.parent / name) for name in (*others, RUNTIME)]
+    compile_library(library, f'#include "bridge/row.h"\n{source}', needed, "c")
+
+
+def _names_in(stack: Stack, pattern: bytes) -> set[str]:
+    """The names that torch_npu may look up: they stand in its library as whole strings."""
+    library = (stack.torch_npu / "lib" / "libtorch_npu.so").read_bytes()
+    return {name.decode() for name in re.findall(b"(%s)\0" % pattern, library)}
