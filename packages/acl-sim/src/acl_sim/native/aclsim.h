@@ -1,4 +1,5 @@
-/* What the simulated runtime offers beyond CANN's interface: a way to launch host code as a kernel. */
+/* What the simulated runtime offers beyond CANN's interface: a way to launch host code as a kernel.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -63,7 +63,9 @@ def _compiled(name: str, sources: str, flags: Sequence[str], identity: str) -> P
         print(f"acl-sim: compiling the {sources}, once", file=sys.stderr)
         compile_library(folder / name, one_unit((NATIVE / sources).glob("*.cpp")), flags, "c++")
 
-    key = digest(NATIVE / sources, NATIVE / "aclsim.h", Path(__file__), identity)
+    # Environments that hold the same torch share one build, wherever they lie.
+    options = [flag for flag in flags if "/" not in flag]
+    key = digest(NATIVE / sources, NATIVE / "aclsim.h", *options, identity)
     return cached(sources, key, fill) / name
 
 

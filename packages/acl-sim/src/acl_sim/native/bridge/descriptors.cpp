@@ -13,12 +13,15 @@ namespace {
 using c10::ScalarType;
 
 constexpr std::pair<int, ScalarType> acl_types[] = {
-    {0, ScalarType::Float},         {1, ScalarType::Half},           {2, ScalarType::Char},
-    {3, ScalarType::Int},           {4, ScalarType::Byte},           {6, ScalarType::Short},
-    {7, ScalarType::UInt16},        {8, ScalarType::UInt32},         {9, ScalarType::Long},
-    {10, ScalarType::UInt64},       {11, ScalarType::Double},        {12, ScalarType::Bool},
-    {16, ScalarType::ComplexFloat}, {17, ScalarType::ComplexDouble}, {27, ScalarType::BFloat16},
-    {33, ScalarType::ComplexHalf},  {35, ScalarType::Float8_e5m2},   {36, ScalarType::Float8_e4m3fn},
+    {0, ScalarType::Float},         {1, ScalarType::Half},
+    {2, ScalarType::Char},          {3, ScalarType::Int},
+    {4, ScalarType::Byte},          {6, ScalarType::Short},
+    {7, ScalarType::UInt16},        {8, ScalarType::UInt32},
+    {9, ScalarType::Long},          {10, ScalarType::UInt64},
+    {11, ScalarType::Double},       {12, ScalarType::Bool},
+    {16, ScalarType::ComplexFloat}, {17, ScalarType::ComplexDouble},
+    {27, ScalarType::BFloat16},     {33, ScalarType::ComplexHalf},
+    {35, ScalarType::Float8_e5m2},  {36, ScalarType::Float8_e4m3fn},
 };
 
 // NCHW, NHWC, ND, NDHWC, NCDHW and NCL: all of them only name the axes of a strided tensor.
@@ -41,12 +44,14 @@ ScalarType scalar_type(int acl_type) {
 
 void require_plain_format(const TensorDescriptor &tensor) {
     if (std::count(std::begin(plain_formats), std::end(plain_formats), tensor.format)) return;
-    throw std::invalid_argument(c10::str("the private tensor format ", tensor.format, " is not modelled"));
+    throw std::invalid_argument(
+        c10::str("the private tensor format ", tensor.format, " is not modelled"));
 }
 
 ACLNN_API TensorDescriptor *aclCreateTensor(const int64_t *sizes, uint64_t rank, int acl_type,
                                             const int64_t *strides, int64_t offset, int format,
-                                            const int64_t *storage_sizes, uint64_t storage_rank, void *storage) {
+                                            const int64_t *storage_sizes, uint64_t storage_rank,
+                                            void *storage) {
     return new TensorDescriptor{
         {sizes, sizes + rank},
         strides ? c10::DimVector(strides, strides + rank) : c10::contiguous_strides({sizes, rank}),

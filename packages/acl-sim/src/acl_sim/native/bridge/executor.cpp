@@ -29,19 +29,23 @@ struct Argument {
 // Kernels run on whichever thread waits, and must not see its autograd, autocast or Python modes.
 class PlainCpuScope {
     static c10::DispatchKeySet excluded() {
-        return c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset | c10::python_ks;
+        return c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset |
+               c10::python_ks;
     }
-    c10::impl::ForceDispatchKeyGuard keys_{c10::DispatchKeySet(c10::DispatchKey::BackendSelect), excluded()};
+    c10::impl::ForceDispatchKeyGuard keys_{c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
+                                           excluded()};
     c10::NoGradGuard no_grad_;
     at::DisableRecordFunctionGuard no_profiling_;
 };
 
 at::Tensor host_tensor(const View &view, void *address) {
     const auto &[sizes, strides] = std::tie(view.descriptor.sizes, view.descriptor.strides);
-    const size_t bytes = at::detail::computeStorageNbytes(sizes, strides, c10::elementSize(view.type));
+    const size_t bytes =
+        at::detail::computeStorageNbytes(sizes, strides, c10::elementSize(view.type));
     c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(address, c10::kCPU));
-    auto tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
-                                                           c10::scalarTypeToTypeMeta(view.type));
+    auto tensor = at::detail::make_tensor<c10::TensorImpl>(
+        std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
+        c10::scalarTypeToTypeMeta(view.type));
     tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
     return tensor;
 }
@@ -51,7 +55,9 @@ std::string cause_of(const std::exception &error) {
     const auto *from_torch = dynamic_cast<const c10::Error *>(&error);
     const std::string message = from_torch ? from_torch->what_without_backtrace() : error.what();
     const size_t start = message.rfind("RuntimeError: ");
-    return start == message.npos ? message : message.substr(start + 14, message.find('\n', start) - start - 14);
+    return start == message.npos
+               ? message
+               : message.substr(start + 14, message.find('\n', start) - start - 14);
 }
 
 // Owns copies of the descriptors, which the caller destroys as soon as the kernel is queued.
@@ -75,9 +81,11 @@ public:
                                 tensor.strides.data(), is_written ? ACLSIM_WRITE : ACLSIM_READ});
         }
         const auto release = [](void *self) { delete static_cast<Executor *>(self); };
-        const aclsimKernel kernel{row_.name, call_site_, accesses.data(), accesses.size(), run_safely, release, this, 0};
+        const aclsimKernel kernel{
+            row_.name, call_site_, accesses.data(), accesses.size(), run_safely, release, this, 0};
         if (!row_.sets_shapes) return aclsimLaunch(&kernel, stream);
-        // The first wait refuses a capture, where the caller's descriptors would not live long enough.
+        // The first wait refuses a capture, where the caller's descriptors would not live long
+        // enough.
         if (const int status = aclrtSynchronizeStream(stream)) return release(this), status;
         const int status = aclsimLaunch(&kernel, stream);
         return status ? status : aclrtSynchronizeStream(stream);
@@ -89,7 +97,8 @@ private:
             case ACLSIM_INT: return {value.integer, {}};
             case ACLSIM_BOOL: return {value.integer != 0, {}};
             case ACLSIM_REAL: return {value.real, {}};
-            case ACLSIM_DTYPE: return {value.integer < 0 ? c10::IValue() : scalar_type(value.integer), {}};
+            case ACLSIM_DTYPE:
+                return {value.integer < 0 ? c10::IValue() : scalar_type(value.integer), {}};
             case ACLSIM_TENSOR: return {{}, {add_view(parameter, as<TensorDescriptor>(value))}};
             default: break;
         }
@@ -105,12 +114,14 @@ private:
             case ACLSIM_TEXT: return {std::string(as<char>(value)), {}};
             case ACLSIM_SCALARS: {
                 c10::impl::GenericList list(c10::NumberType::get());
-                for (const c10::Scalar *scalar : *as<ScalarListDescriptor>(value)) list.push_back(*scalar);
+                for (const c10::Scalar *scalar : *as<ScalarListDescriptor>(value))
+                    list.push_back(*scalar);
                 return {list, {}};
             }
             default: {
                 Argument list;
-                for (auto *each : *as<TensorListDescriptor>(value)) list.views.push_back(add_view(parameter, each));
+                for (auto *each : *as<TensorListDescriptor>(value))
+                    list.views.push_back(add_view(parameter, each));
                 return list;
             }
         }
@@ -122,7 +133,8 @@ private:
     }
 
     static void require_optional(const aclsimParameter &parameter) {
-        if (!parameter.is_optional) throw std::invalid_argument(c10::str(parameter.name, " is null"));
+        if (!parameter.is_optional)
+            throw std::invalid_argument(c10::str(parameter.name, " is null"));
     }
 
     int add_view(const aclsimParameter &parameter, TensorDescriptor *tensor) {
@@ -160,19 +172,26 @@ private:
         store_results(stack.back(), tensors);
     }
 
-    static c10::IValue script_value(const aclsimParameter &parameter, const Argument &argument, const Tensors &tensors) {
-        const auto tensor = [&](int view) { return view == absent ? c10::IValue() : tensors[view]; };
+    static c10::IValue script_value(const aclsimParameter &parameter, const Argument &argument,
+                                    const Tensors &tensors) {
+        const auto tensor = [&](int view) {
+            return view == absent ? c10::IValue() : tensors[view];
+        };
         if (parameter.kind == ACLSIM_TENSOR) return tensor(argument.views[0]);
         // A script may change a list, and a graph runs the script again.
-        if (parameter.kind != ACLSIM_TENSORS) return argument.value.isList() ? argument.value.toList().copy() : argument.value;
-        c10::impl::GenericList list(parameter.is_optional ? c10::TypePtr(c10::OptionalType::ofTensor()) : c10::TensorType::get());
+        if (parameter.kind != ACLSIM_TENSORS)
+            return argument.value.isList() ? argument.value.toList().copy() : argument.value;
+        c10::impl::GenericList list(parameter.is_optional
+                                        ? c10::TypePtr(c10::OptionalType::ofTensor())
+                                        : c10::TensorType::get());
         for (const int view : argument.views) list.push_back(tensor(view));
         return list;
     }
 
     // The script returns one value for each written parameter, in their order.
     void store_results(const c10::IValue &returned, const Tensors &tensors) const {
-        const auto results = returned.isTuple() ? returned.toTupleRef().elements().asArrayRef() : c10::ArrayRef(returned);
+        const auto results = returned.isTuple() ? returned.toTupleRef().elements().asArrayRef()
+                                                : c10::ArrayRef(returned);
         size_t next = 0;
         for (size_t index = 0; index < arguments_.size(); ++index) {
             if (!row_.parameters[index].is_written) continue;
@@ -180,7 +199,8 @@ private:
             const auto &views = arguments_[index].views;
             for (size_t element = 0; element < views.size(); ++element) {
                 if (views[element] == absent) continue;
-                store(result.isList() ? result.toListRef().at(element) : result, views[element], tensors);
+                store(result.isList() ? result.toListRef().at(element) : result, views[element],
+                      tensors);
             }
         }
     }
@@ -195,7 +215,8 @@ private:
             out = out.view(-1).narrow(0, 0, result.numel());
         }
         if (result.is_same(out)) return;
-        TORCH_CHECK(result.numel() == out.numel(), "a result has shape ", result.sizes(), ", but its tensor has ", out.sizes());
+        TORCH_CHECK(result.numel() == out.numel(), "a result has shape ", result.sizes(),
+                    ", but its tensor has ", out.sizes());
         out.copy_(result.sizes() == out.sizes() ? result : result.reshape(out.sizes()));
     }
 
@@ -210,7 +231,8 @@ private:
 
 }  // namespace
 
-extern "C" int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace, void **executor) {
+extern "C" ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace,
+                                     void **executor) {
     try {
         *executor = new Executor(*row, values);
         *workspace = 0;
@@ -220,6 +242,8 @@ extern "C" int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *w
     }
 }
 
-extern "C" int aclsimExecute(void *executor, void *stream) { return static_cast<Executor *>(executor)->launch(stream); }
+extern "C" ACLSIM_API int aclsimExecute(void *executor, void *stream) {
+    return static_cast<Executor *>(executor)->launch(stream);
+}
 
 }  // namespace aclsim

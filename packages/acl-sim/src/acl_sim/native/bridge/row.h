@@ -45,7 +45,8 @@ typedef union {
     double real;
 } aclsimValue;
 
-ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace, void **executor);
+ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace,
+                          void **executor);
 ACLSIM_API int aclsimExecute(void *executor, void *stream);
 
 #ifdef __cplusplus

@@ -22,12 +22,15 @@ at::Tensor uniform(c10::IntArrayRef sizes, int64_t seed, int64_t offset) {
     return result;
 }
 
-TORCH_LIBRARY(aclsim, library) { library.def("uniform(int[] sizes, int seed, int offset) -> Tensor", uniform); }
+TORCH_LIBRARY(aclsim, library) {
+    library.def("uniform(int[] sizes, int seed, int offset) -> Tensor", uniform);
+}
 
 // Scripts know ATen as `torch`, and the operators above as `sim`.
 struct Namespaces : torch::jit::Resolver {
-    std::shared_ptr<torch::jit::SugaredValue> resolveValue(const std::string &name, torch::jit::GraphFunction &,
-                                                           const torch::jit::SourceRange &) override {
+    std::shared_ptr<torch::jit::SugaredValue> resolveValue(
+        const std::string &name, torch::jit::GraphFunction &,
+        const torch::jit::SourceRange &) override {
         if (name != "torch" && name != "sim") return nullptr;
         return std::make_shared<torch::jit::BuiltinModule>(name == "torch" ? "aten" : "aclsim");
     }

@@ -59,14 +59,16 @@ ACL_API int aclrtLaunchCallback(Callback callback, void *data, int blocking, voi
                 "no thread is subscribed to the stream");
         const uint64_t thread = *stream->callback_thread;
         const bool blocks = blocking == ACL_CALLBACK_BLOCK;
-        submit_host_code(*stream, call, [=] { call_on_thread(thread, callback, data, blocks); }, lock);
+        submit_host_code(
+            *stream, call, [=] { call_on_thread(thread, callback, data, blocks); }, lock);
     });
 }
 
 ACL_API int aclrtSubscribeReport(uint64_t thread, void *handle) {
     return enter(__func__, [&] {
         auto &subscribed = stream_at(handle)->callback_thread;
-        require(!subscribed, ACL_ERROR_RT_STREAM_SUBSCRIBE, "a thread is already subscribed to the stream");
+        require(!subscribed, ACL_ERROR_RT_STREAM_SUBSCRIBE,
+                "a thread is already subscribed to the stream");
         subscribed = thread;
     });
 }
@@ -74,7 +76,8 @@ ACL_API int aclrtSubscribeReport(uint64_t thread, void *handle) {
 ACL_API int aclrtUnSubscribeReport(uint64_t thread, void *handle) {
     return enter(__func__, [&] {
         auto &subscribed = stream_at(handle)->callback_thread;
-        require(subscribed == thread, ACL_ERROR_RT_STREAM_SUBSCRIBE, "the thread is not subscribed to the stream");
+        require(subscribed == thread, ACL_ERROR_RT_STREAM_SUBSCRIBE,
+                "the thread is not subscribed to the stream");
         subscribed.reset();
     });
 }
@@ -84,8 +87,8 @@ ACL_API int aclrtProcessReport(int32_t timeout_ms) {
         Mailbox &mailbox = mailboxes()[pthread_self()];
         const auto has_mail = [&] { return !mailbox.due.empty(); };
         if (const Deadline deadline = deadline_after(timeout_ms)) {
-            require(mailbox.arrived.wait_until(lock, *deadline, has_mail), ACL_ERROR_RT_REPORT_TIMEOUT,
-                    "no callback came in time");
+            require(mailbox.arrived.wait_until(lock, *deadline, has_mail),
+                    ACL_ERROR_RT_REPORT_TIMEOUT, "no callback came in time");
         }
         mailbox.arrived.wait(lock, has_mail);
         auto task = std::move(mailbox.due.front());

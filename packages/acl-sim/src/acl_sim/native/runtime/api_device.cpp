@@ -23,7 +23,8 @@ void activate(int device) {
 // Python loads torch_npu locally, so something in CANN is assumed to make the library global.
 void join_global_scope() {
     Dl_info self;
-    if (dladdr(&is_initialised, &self)) dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    if (dladdr(&is_initialised, &self))
+        dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
 std::optional<int> configured_default_card(const char *path) {

@@ -30,7 +30,8 @@ std::shared_ptr<Mark> mark_for_host(void *handle) {
     const auto event = events().at(handle);
     require(!event->capture() || planted(Fault::accept_captured_event, event->device),
             ACL_ERROR_RT_EVENT_CAPTURED, "the event was recorded in a capture that is under way");
-    require(!event->word, ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "the host cannot observe an external event");
+    require(!event->word, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+            "the host cannot observe an external event");
     return event->mark;
 }
 
@@ -38,7 +39,8 @@ std::chrono::steady_clock::time_point time_of(void *handle) {
     const auto mark = mark_for_host(handle);
     require(events().at(handle)->flags & ACL_EVENT_TIME_LINE, ACL_ERROR_RT_PARAM_INVALID,
             "the event was created without timing");
-    require(mark && !mark->outstanding(), ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID, "the event has not completed");
+    require(mark && !mark->outstanding(), ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID,
+            "the event has not completed");
     return mark->time;
 }
 
@@ -58,9 +60,11 @@ void require_outside_group(const Stream &stream) {
 
 // Waiting on a captured event is what draws a stream into the capture.
 void wait_in_capture(Stream &stream, const Event &event, const std::shared_ptr<Graph> &graph) {
-    require(!stream.is_default, ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT, "the default stream cannot be captured");
+    require(!stream.is_default, ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT,
+            "the default stream cannot be captured");
     try {
-        require(stream.device() == graph->device, ACL_ERROR_RT_STREAM_CONTEXT, "a capture cannot span cards");
+        require(stream.device() == graph->device, ACL_ERROR_RT_STREAM_CONTEXT,
+                "a capture cannot span cards");
         require(!stream.capture || stream.capture == graph, ACL_ERROR_STREAM_CAPTURE_CONFLICT,
                 "the event belongs to another capture");
         if (!stream.capture) stream.lane = graph->add_lane(*stream.queue);
@@ -81,7 +85,8 @@ int create_event(const char *call, void **handle, uint32_t flags) {
         void *&result = output(handle);
         const auto event = std::make_shared<Event>(Event{current_device(), flags});
         if (flags & ACL_EVENT_EXTERNAL) {
-            event->word = reinterpret_cast<void *>(memory().allocate(event->device, sizeof(uint64_t)).begin);
+            event->word =
+                reinterpret_cast<void *>(memory().allocate(event->device, sizeof(uint64_t)).begin);
         }
         result = events().add(event);
     });
@@ -102,15 +107,22 @@ int synchronize_event(const char *call, void *handle, int timeout_ms) {
 
 }  // namespace
 
-ACL_API int aclrtCreateEvent(void **handle) { return create_event(__func__, handle, ACL_EVENT_TIME_LINE); }
+ACL_API int aclrtCreateEvent(void **handle) {
+    return create_event(__func__, handle, ACL_EVENT_TIME_LINE);
+}
 
-ACL_API int aclrtCreateEventWithFlag(void **handle, uint32_t flags) { return create_event(__func__, handle, flags); }
+ACL_API int aclrtCreateEventWithFlag(void **handle, uint32_t flags) {
+    return create_event(__func__, handle, flags);
+}
 
-ACL_API int aclrtCreateEventExWithFlag(void **handle, uint32_t flags) { return create_event(__func__, handle, flags); }
+ACL_API int aclrtCreateEventExWithFlag(void **handle, uint32_t flags) {
+    return create_event(__func__, handle, flags);
+}
 
 ACL_API int aclrtDestroyEvent(void *handle) {
     return enter(__func__, [&, call = __func__] {
-        if (const void *word = events().at(handle)->word) memory().release(*memory().find(word), call);
+        if (const void *word = events().at(handle)->word)
+            memory().release(*memory().find(word), call);
         events().remove(handle);
     });
 }
@@ -138,7 +150,8 @@ ACL_API int aclrtStreamWaitEvent(void *stream_handle, void *handle) {
         const auto stream = stream_at(stream_handle);
         require_outside_group(*stream);
         if (event->word) {
-            submit(*stream, make_word_wait(event->word, 1, ACL_STREAM_WAIT_VALUE_EQ, nullptr), lock);
+            submit(*stream, make_word_wait(event->word, 1, ACL_STREAM_WAIT_VALUE_EQ, nullptr),
+                   lock);
         } else if (const auto graph = event->capture()) {
             wait_in_capture(*stream, *event, graph);
         } else if (stream->capture) {
@@ -174,13 +187,15 @@ ACL_API int aclrtQueryEventStatus(void *handle, int *status) {
 
 ACL_API int aclrtQueryEventWaitStatus(void *handle, int *status) {
     return enter(__func__, [&](Lock &lock) {
-        output(status) = is_complete(handle, lock) ? ACL_EVENT_WAIT_STATUS_COMPLETE : ACL_EVENT_WAIT_STATUS_NOT_READY;
+        output(status) = is_complete(handle, lock) ? ACL_EVENT_WAIT_STATUS_COMPLETE
+                                                   : ACL_EVENT_WAIT_STATUS_NOT_READY;
     });
 }
 
 ACL_API int aclrtEventElapsedTime(float *milliseconds, void *start, void *end) {
     return enter(__func__, [&] {
-        output(milliseconds) = std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
+        output(milliseconds) =
+            std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
     });
 }
 
@@ -191,7 +206,9 @@ ACL_API int aclrtEventGetTimestamp(void *handle, uint64_t *microseconds) {
 }
 
 ACL_API int aclrtValueWrite(void *word, uint64_t value, uint32_t, void *stream) {
-    return enter(__func__, [&](Lock &lock) { submit(*stream_at(stream), make_word_write(word, value), lock); });
+    return enter(__func__, [&](Lock &lock) {
+        submit(*stream_at(stream), make_word_write(word, value), lock);
+    });
 }
 
 ACL_API int aclrtValueWait(void *word, uint64_t value, uint32_t comparison, void *stream) {

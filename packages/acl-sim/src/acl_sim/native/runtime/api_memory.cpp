@@ -10,14 +10,16 @@ namespace aclsim {
 namespace {
 
 Handles<PhysicalMemory> &physical_handles() {
-    static auto &handles = *new Handles<PhysicalMemory>("physical memory handle", ACL_ERROR_RT_INVALID_HANDLE);
+    static auto &handles =
+        *new Handles<PhysicalMemory>("physical memory handle", ACL_ERROR_RT_INVALID_HANDLE);
     return handles;
 }
 
 int allocate(const char *call, void **address, size_t size, bool on_card) {
     return enter(call, [&] {
         void *&result = output(address);
-        result = reinterpret_cast<void *>(memory().allocate(on_card ? current_device() : on_host, size).begin);
+        result = reinterpret_cast<void *>(
+            memory().allocate(on_card ? current_device() : on_host, size).begin);
     });
 }
 
@@ -32,11 +34,17 @@ int release(const char *call, void *address, Region::Kind kind) {
 
 }  // namespace
 
-ACL_API int aclrtMalloc(void **address, size_t size, int) { return allocate(__func__, address, size, true); }
+ACL_API int aclrtMalloc(void **address, size_t size, int) {
+    return allocate(__func__, address, size, true);
+}
 
-ACL_API int aclrtMallocAlign32(void **address, size_t size, int) { return allocate(__func__, address, size, true); }
+ACL_API int aclrtMallocAlign32(void **address, size_t size, int) {
+    return allocate(__func__, address, size, true);
+}
 
-ACL_API int aclrtMallocHost(void **address, size_t size) { return allocate(__func__, address, size, false); }
+ACL_API int aclrtMallocHost(void **address, size_t size) {
+    return allocate(__func__, address, size, false);
+}
 
 ACL_API int aclrtMallocHostWithCfg(void **address, uint64_t size, void *) {
     return allocate(__func__, address, size, false);
@@ -44,7 +52,9 @@ ACL_API int aclrtMallocHostWithCfg(void **address, uint64_t size, void *) {
 
 ACL_API int aclrtFree(void *address) { return release(__func__, address, Region::Kind::device); }
 
-ACL_API int aclrtFreeHost(void *address) { return release(__func__, address, Region::Kind::pinned); }
+ACL_API int aclrtFreeHost(void *address) {
+    return release(__func__, address, Region::Kind::pinned);
+}
 
 ACL_API int aclrtHostRegisterV2(void *address, uint64_t size, uint32_t) {
     return enter(__func__, [&] {
@@ -81,7 +91,8 @@ ACL_API int aclrtPointerGetAttributes(const void *address, aclrtPtrAttributes *a
         const Region *region = memory().find(address);
         aclrtMemLocation location{0, ACL_MEM_LOCATION_TYPE_UNREGISTERED};
         if (region && !region->freed) {
-            location.type = region->device == on_host ? ACL_MEM_LOCATION_TYPE_HOST : ACL_MEM_LOCATION_TYPE_DEVICE;
+            location.type = region->device == on_host ? ACL_MEM_LOCATION_TYPE_HOST
+                                                      : ACL_MEM_LOCATION_TYPE_DEVICE;
             location.id = std::max(region->device, 0);
         }
         output(attributes) = {location, static_cast<uint32_t>(getpagesize()), {}};
@@ -96,9 +107,12 @@ ACL_API int aclrtReserveMemAddress(void **address, size_t size, size_t, void *wa
     });
 }
 
-ACL_API int aclrtReleaseMemAddress(void *address) { return release(__func__, address, Region::Kind::reservation); }
+ACL_API int aclrtReleaseMemAddress(void *address) {
+    return release(__func__, address, Region::Kind::reservation);
+}
 
-ACL_API int aclrtMallocPhysical(void **handle, size_t size, const aclrtPhysicalMemProp *properties, uint64_t) {
+ACL_API int aclrtMallocPhysical(void **handle, size_t size, const aclrtPhysicalMemProp *properties,
+                                uint64_t) {
     if (properties && properties->location.type != ACL_MEM_LOCATION_TYPE_DEVICE) {
         return aclsimNotModelled("physical memory on the host (pin_memory_expandable_segments)");
     }
@@ -106,7 +120,8 @@ ACL_API int aclrtMallocPhysical(void **handle, size_t size, const aclrtPhysicalM
         require(properties, ACL_ERROR_RT_PARAM_INVALID, "the properties are null");
         card_at(properties->location.id);
         void *&result = output(handle);
-        result = physical_handles().add(std::make_shared<PhysicalMemory>(properties->location.id, size));
+        result =
+            physical_handles().add(std::make_shared<PhysicalMemory>(properties->location.id, size));
     });
 }
 

@@ -62,7 +62,8 @@ ACL_API int aclsysGetVersionStr(char *package, char *version) {
 ACL_API int aclsysGetCANNVersion(int package, aclCANNPackageVersion *version) {
     return enter(__func__, [&] {
         output(version) = {};
-        std::strcpy(version->version, package == ACL_PKG_NAME_DRIVER ? driver_version : cann_version);
+        std::strcpy(version->version,
+                    package == ACL_PKG_NAME_DRIVER ? driver_version : cann_version);
         auto &parts = version->parts;
         std::sscanf(version->version, "%9[0-9].%9[0-9].%9[0-9]", parts[0], parts[1], parts[2]);
     });
@@ -104,9 +105,13 @@ ACL_API int aclrtGetSysParamOpt(int option, int64_t *value) {
     return enter(__func__, [&] { output(value) = system_options()[option]; });
 }
 
-ACL_API int aclrtCtxSetSysParamOpt(int option, int64_t value) { return aclrtSetSysParamOpt(option, value); }
+ACL_API int aclrtCtxSetSysParamOpt(int option, int64_t value) {
+    return aclrtSetSysParamOpt(option, value);
+}
 
-ACL_API int aclrtCtxGetSysParamOpt(int option, int64_t *value) { return aclrtGetSysParamOpt(option, value); }
+ACL_API int aclrtCtxGetSysParamOpt(int option, int64_t *value) {
+    return aclrtGetSysParamOpt(option, value);
+}
 
 // torch_npu sets HCCL's determinism with every card's, even if it never starts a collective.
 ACL_API int HcclSetConfig(int option, int32_t value) {
@@ -118,7 +123,8 @@ ACL_API int HcclGetConfig(int option, int32_t *value) {
 }
 
 ACL_API int aclrtSetDeviceSatMode(int mode) {
-    return mode == ACL_RT_OVERFLOW_MODE_INFNAN ? ACL_SUCCESS : aclsimNotModelled("saturating arithmetic");
+    return mode == ACL_RT_OVERFLOW_MODE_INFNAN ? ACL_SUCCESS
+                                               : aclsimNotModelled("saturating arithmetic");
 }
 
 // Simulated time has no meaning, so no kernel or wait ever exceeds these.
@@ -174,11 +180,14 @@ ACL_API int aclrtGetResInCurrentThread(int type, uint32_t *cores) {
     return enter(__func__, [&] { output(cores) = stream_cores(stream_with_limits, type); });
 }
 
-// The older operator interface. torch_npu builds descriptors first, and learns here that it is absent.
+// The older operator interface. torch_npu builds descriptors first, and learns here that it is
+// absent.
 ACL_API int aclopCompileAndExecute(const char *op_type, ...) {
     return aclsimNotModelled(text("the compiled (aclop) operator ", op_type).c_str());
 }
 
-ACL_API int aclopCompileAndExecuteV2(const char *op_type, ...) { return aclopCompileAndExecute(op_type); }
+ACL_API int aclopCompileAndExecuteV2(const char *op_type, ...) {
+    return aclopCompileAndExecute(op_type);
+}
 
 }  // namespace aclsim

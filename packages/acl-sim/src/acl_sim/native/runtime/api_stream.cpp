@@ -59,7 +59,8 @@ std::shared_ptr<Stream> stream_at(void *handle) {
 }
 
 void require_not_capturing(const Stream &stream) {
-    require(!stream.capture, ACL_ERROR_RT_STREAM_CAPTURED, "a stream that it concerns is being captured");
+    require(!stream.capture, ACL_ERROR_RT_STREAM_CAPTURED,
+            "a stream that it concerns is being captured");
 }
 
 void submit(Stream &stream, std::shared_ptr<Action> action, Lock &lock) {
@@ -81,8 +82,8 @@ void synchronize(Stream &stream, Lock &lock, int timeout_ms) {
     if (!planted(Fault::accept_sync, stream.device())) require_not_capturing(stream);
     Position end = stream.queue->end();
     if (!end.is_reached() && planted(Fault::early_stream_sync, stream.device())) --end.count;
-    require(scheduler().wait_for({end}, lock, deadline_after(timeout_ms)), ACL_ERROR_RT_STREAM_SYNC_TIMEOUT,
-            "the time ran out");
+    require(scheduler().wait_for({end}, lock, deadline_after(timeout_ms)),
+            ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the time ran out");
     scheduler().host_has_seen(stream.queue->clock);
     scheduler().raise_failure(stream.device());
 }
@@ -98,7 +99,9 @@ ACL_API int aclrtCreateStream(void **handle) { return aclrtCreateStreamWithConfi
 
 ACL_API int aclrtDestroyStream(void *handle) { return destroy_stream(__func__, handle, true); }
 
-ACL_API int aclrtDestroyStreamForce(void *handle) { return destroy_stream(__func__, handle, false); }
+ACL_API int aclrtDestroyStreamForce(void *handle) {
+    return destroy_stream(__func__, handle, false);
+}
 
 ACL_API int aclrtStreamGetId(void *handle, int32_t *id) {
     return enter(__func__, [&] { output(id) = stream_at(handle)->queue->slot; });
@@ -112,7 +115,9 @@ ACL_API int aclrtSynchronizeStream(void *handle) {
     return enter(__func__, [&](Lock &lock) { synchronize(*stream_at(handle), lock); });
 }
 
-ACL_API int aclrtSynchronizeDeviceWithTimeout(int32_t timeout_ms) { return synchronize_device(__func__, timeout_ms); }
+ACL_API int aclrtSynchronizeDeviceWithTimeout(int32_t timeout_ms) {
+    return synchronize_device(__func__, timeout_ms);
+}
 
 ACL_API int aclrtSynchronizeDevice() { return synchronize_device(__func__, -1); }
 

@@ -46,7 +46,8 @@ const char *user_line(Python &python, void *frame) {
     if (!file) {
         python.PyErr_Clear();
     } else if (!belongs_to_the_stack(file)) {
-        line = intern(std::string(file) + ':' + std::to_string(python.PyFrame_GetLineNumber(frame)));
+        line =
+            intern(std::string(file) + ':' + std::to_string(python.PyFrame_GetLineNumber(frame)));
     }
     python.Py_DecRef(name);
     python.Py_DecRef(code);

@@ -16,7 +16,8 @@ void report_finding(const std::string &kind, const std::string &identity,
     if (!settings().check || reported.size() >= most_findings) return;
     if (!reported.insert(kind + identity).second) return;
     std::fprintf(stderr, "acl-sim: %s: %s\n", kind.c_str(), details.c_str());
-    if (reported.size() == most_findings) std::fputs("acl-sim: no more findings are shown\n", stderr);
+    if (reported.size() == most_findings)
+        std::fputs("acl-sim: no more findings are shown\n", stderr);
     if (!settings().findings.empty()) {
         std::ofstream(settings().findings, std::ios::app) << kind << '\n';
     }

@@ -5,8 +5,10 @@
 
 namespace aclsim {
 
-// Prints the finding, once for each identity, and tells `acl-sim run`. Does nothing without --check.
-void report_finding(const std::string &kind, const std::string &identity, const std::string &details);
+// Prints the finding, once for each identity, and tells `acl-sim run`. Does nothing without
+// --check.
+void report_finding(const std::string &kind, const std::string &identity,
+                    const std::string &details);
 
 // A copy of the text that lives for ever, so that records of accesses can be small.
 const char *intern(const std::string &text);

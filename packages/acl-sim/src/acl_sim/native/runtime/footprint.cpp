@@ -43,7 +43,8 @@ uint64_t Footprint::pattern_hash() const {
 
 std::optional<uintptr_t> Footprint::shared_byte(const Footprint &other) const {
     if (empty() || other.empty()) return {};
-    return shared_byte({this, levels_.size(), begin_}, {&other, other.levels_.size(), other.begin_});
+    return shared_byte({this, levels_.size(), begin_},
+                       {&other, other.levels_.size(), other.begin_});
 }
 
 std::optional<uintptr_t> Footprint::shared_byte(Part a, Part b) {

@@ -18,7 +18,8 @@ Graph::Graph(int device, int mode) : device(device), mode(mode), id(next_graph_i
 }
 
 size_t Graph::add_lane(const Queue &stream) {
-    lanes_.push_back({std::make_shared<Queue>(device, text("graph ", id, "'s copy of ", stream.name))});
+    lanes_.push_back(
+        {std::make_shared<Queue>(device, text("graph ", id, "'s copy of ", stream.name))});
     return lanes_.size() - 1;
 }
 
@@ -44,9 +45,11 @@ void Graph::add_wait(size_t lane, size_t record) {
 
 void Graph::require_joined() const {
     for (size_t lane = 0; lane < lanes_.size(); ++lane) {
-        require(lanes_[main_lane].seen[lane] == lanes_[lane].steps || planted(Fault::accept_unjoined, device),
-                ACL_ERROR_RT_STREAM_UNJOINED,
-                "a stream that joined the capture has work that the first stream does not wait for");
+        require(
+            lanes_[main_lane].seen[lane] == lanes_[lane].steps ||
+                planted(Fault::accept_unjoined, device),
+            ACL_ERROR_RT_STREAM_UNJOINED,
+            "a stream that joined the capture has work that the first stream does not wait for");
     }
 }
 
@@ -92,9 +95,10 @@ void Graph::write_json(std::ostream &stream) const {
     stream << "[";
     for (size_t index = 0; index < nodes_.size(); ++index) {
         const Node &node = nodes_[index];
-        const std::string name = node.kind == Node::Kind::task     ? node.action->name()
-                                 : node.kind == Node::Kind::record ? text("EVENT_RECORD_", node.record)
-                                                                   : text("EVENT_WAIT_", node.record);
+        const std::string name = node.kind == Node::Kind::task ? node.action->name()
+                                 : node.kind == Node::Kind::record
+                                     ? text("EVENT_RECORD_", node.record)
+                                     : text("EVENT_WAIT_", node.record);
         stream << (index ? ",\n" : "\n") << R"({"ph": "X", "dur": 9, "ts": )" << 10 * index
                << R"(, "pid": "graph )" << id << R"(", "tid": "stream )" << node.lane
                << R"(", "name": ")" << name << R"("})";

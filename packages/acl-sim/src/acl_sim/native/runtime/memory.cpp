@@ -19,7 +19,8 @@ constexpr size_t freed_regions_remembered = 4096;
 char *map_anonymous(void *place, uint64_t size, int protection) {
     const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (place ? MAP_FIXED : 0);
     void *host = mmap(place, size, protection, flags, -1, 0);
-    if (host == MAP_FAILED) fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "the host cannot map ", size, " bytes");
+    if (host == MAP_FAILED)
+        fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "the host cannot map ", size, " bytes");
     return static_cast<char *>(host);
 }
 
@@ -156,7 +157,8 @@ void Memory::map(void *address, uint64_t size, std::shared_ptr<PhysicalMemory> p
     require(region && region->kind == Region::Kind::reservation && !region->freed &&
                 size <= region->end() - begin,
             ACL_ERROR_RT_PARAM_INVALID, "the range is not inside a reservation");
-    require(size == physical->size, ACL_ERROR_RT_PARAM_INVALID, "the size is not that of the handle");
+    require(size == physical->size, ACL_ERROR_RT_PARAM_INVALID,
+            "the size is not that of the handle");
     auto &mappings = region->mappings;
     require(!region->is_mapped(begin, begin + 1) &&
                 mappings.lower_bound(begin) == mappings.lower_bound(begin + size),
@@ -188,10 +190,12 @@ Region *Memory::find(uintptr_t address) {
 Region &Memory::starting_at(const void *address, Region::Kind kind) {
     Region *region = find(address);
     if (!region || region->kind != kind || region->begin != reinterpret_cast<uintptr_t>(address)) {
-        fail(ACL_ERROR_RT_PARAM_INVALID, address, " is not the start of an allocation of this kind");
+        fail(ACL_ERROR_RT_PARAM_INVALID, address,
+             " is not the start of an allocation of this kind");
     }
     if (region->freed) {
-        const std::string details = text(region->describe(), " was already freed by ", region->freed_by);
+        const std::string details =
+            text(region->describe(), " was already freed by ", region->freed_by);
         report_finding("double free", region->freed_by, details);
         fail(ACL_ERROR_RT_PARAM_INVALID, details);
     }
@@ -211,9 +215,11 @@ Region &Memory::holding(const Footprint &footprint, const Actor &actor) {
         : region->freed ? text("in ", region->describe(), ", which was freed by ", region->freed_by)
                         : "in an unmapped part of " + region->describe();
     const std::string call = describe_call(actor.call, actor.call_site);
-    const std::string details = text(call, ", on ", actor.place, ", uses ", footprint.span(),
-                                     " bytes at ", reinterpret_cast<void *>(footprint.begin()), ", ", where);
-    const char *mend = fits ? "\n  to mend it: synchronise that stream before the memory is freed" : "";
+    const std::string details =
+        text(call, ", on ", actor.place, ", uses ", footprint.span(), " bytes at ",
+             reinterpret_cast<void *>(footprint.begin()), ", ", where);
+    const char *mend =
+        fits ? "\n  to mend it: synchronise that stream before the memory is freed" : "";
     report_finding(kind, call, details + mend);
     fail(ACL_ERROR_RT_PARAM_INVALID, kind, ": ", details);
 }

@@ -46,7 +46,8 @@ struct WordWrite : Action {
     const char *name() const override { return "aclrtValueWrite"; }
     const void *written_word() const override { return word; }
     void perform(Queue &queue, const Task &task, Lock &) override {
-        std::memcpy(host_word(word, {queue.slot, queue.name, name(), nullptr, task.order}), &value, sizeof value);
+        std::memcpy(host_word(word, {queue.slot, queue.name, name(), nullptr, task.order}), &value,
+                    sizeof value);
         if (settings().check) word_clocks()[word] = queue.clock;
     }
 };
@@ -106,7 +107,8 @@ std::optional<Position> Mark::outstanding() const {
 
 std::shared_ptr<Mark> issue_mark(Queue &queue) {
     const auto record = std::make_shared<MarkRecord>();
-    record->mark = std::make_shared<Mark>(Mark{queue.weak_from_this(), queue.issued + 1, queue.device});
+    record->mark =
+        std::make_shared<Mark>(Mark{queue.weak_from_this(), queue.issued + 1, queue.device});
     scheduler().issue(queue, record);
     return record->mark;
 }

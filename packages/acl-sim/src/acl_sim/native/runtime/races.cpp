@@ -19,8 +19,9 @@ std::string suggest_mend(const Touch &first, const Touch &second) {
     std::string mend = text("make ", second.actor.place, " wait for ", first.actor.place,
                             " between the two (wait_stream or an event)");
     if (second.writes) {
-        mend += text(";\n    if the first tensor was freed and its block reused, call record_stream(",
-                     first.actor.place, ") on it");
+        mend +=
+            text(";\n    if the first tensor was freed and its block reused, call record_stream(",
+                 first.actor.place, ") on it");
     }
     return mend;
 }
@@ -35,10 +36,12 @@ void check_access(Region &region, const Touch &touch, const Clock &clock) {
     const bool ran_in_order = conflict->other.actor.order <= touch.actor.order;
     const Touch &first = ran_in_order ? conflict->other : touch;
     const Touch &second = ran_in_order ? touch : conflict->other;
-    const std::string pair = text("\n  first:  ", describe_touch(first), "\n  second: ", describe_touch(second));
-    report_finding("race", pair,
-                   text("nothing orders two accesses to byte ", conflict->address - region.begin, " of ",
-                        region.describe(), pair, "\n  to mend it: ", suggest_mend(first, second)));
+    const std::string pair =
+        text("\n  first:  ", describe_touch(first), "\n  second: ", describe_touch(second));
+    report_finding(
+        "race", pair,
+        text("nothing orders two accesses to byte ", conflict->address - region.begin, " of ",
+             region.describe(), pair, "\n  to mend it: ", suggest_mend(first, second)));
 }
 
 void check_host_access(Region &region, const Footprint &footprint, bool writes, const Actor &host) {

@@ -12,7 +12,8 @@ constexpr uint64_t least_backlog_limit = 4096;
 constexpr unsigned polls_before_host_code = 64;
 
 bool all_reached(const std::vector<Position> &targets) {
-    return std::all_of(targets.begin(), targets.end(), [](auto &each) { return each.is_reached(); });
+    return std::all_of(targets.begin(), targets.end(),
+                       [](auto &each) { return each.is_reached(); });
 }
 
 }  // namespace
@@ -76,9 +77,12 @@ void Scheduler::advance(Lock &lock) {
 void Scheduler::relieve_backlog(Lock &lock) {
     std::vector<Position> older_half;
     for (const auto &queue : unfinished_) {
-        const auto is_old = [&](const Task &task) { return task.order + least_backlog_limit / 2 <= issued_; };
+        const auto is_old = [&](const Task &task) {
+            return task.order + least_backlog_limit / 2 <= issued_;
+        };
         const auto &pending = queue->pending;
-        const auto old = std::partition_point(pending.begin(), pending.end(), is_old) - pending.begin();
+        const auto old =
+            std::partition_point(pending.begin(), pending.end(), is_old) - pending.begin();
         older_half.push_back({queue, queue->finished + old});
     }
     try_to_reach(older_half, lock);
@@ -164,8 +168,9 @@ void Scheduler::run_first(Queue &queue, Lock &lock) {
         task.action->perform(queue, task, lock);
     } catch (const Failure &failure) {
         const std::string call = describe_call(task.action->name(), task.action->call_site());
-        failures_.try_emplace(queue.device, Failure{ACL_ERROR_RT_VECTOR_CORE_EXCEPTION,
-                                                    text(call, " failed on the card: ", failure.message)});
+        failures_.try_emplace(queue.device,
+                              Failure{ACL_ERROR_RT_VECTOR_CORE_EXCEPTION,
+                                      text(call, " failed on the card: ", failure.message)});
     }
     queue.in_host_code = false;
     finish_first(queue);
@@ -178,7 +183,8 @@ void Scheduler::finish_first(Queue &queue) {
     notify();
 }
 
-void Scheduler::try_to_reach(const std::vector<Position> &targets, Lock &lock, bool with_host_code) {
+void Scheduler::try_to_reach(const std::vector<Position> &targets, Lock &lock,
+                             bool with_host_code) {
     Demand demand;
     for (const Position &target : targets) extend(demand, target);
     do {
@@ -191,7 +197,8 @@ bool Scheduler::wait_for(const std::vector<Position> &targets, Lock &lock, Deadl
         // Only another thread can help now: by finishing host code, or by issuing something.
         const auto patience = deadline_after(1 + 1000 * settings().patience);
         const auto has_changed = [this, seen = changes_] { return changes_ != seen; };
-        if (changed_.wait_until(lock, std::min(*patience, deadline.value_or(*patience)), has_changed)) {
+        if (changed_.wait_until(lock, std::min(*patience, deadline.value_or(*patience)),
+                                has_changed)) {
             continue;
         }
         if (deadline && *deadline <= *patience) return false;
@@ -207,7 +214,8 @@ void Scheduler::give_up(const std::vector<Position> &targets) {
     for (const auto &[queue, count] : demand) {
         const Action &action = *queue->pending.front().action;
         if (action.prerequisite()) continue;  // only behind one of the others
-        blocked += text("\n  ", queue->name, " is stopped at ", describe_call(action.name(), action.call_site()));
+        blocked += text("\n  ", queue->name, " is stopped at ",
+                        describe_call(action.name(), action.call_site()));
         // Drop it, or the synchronisation at exit would be stuck too.
         if (!queue->in_host_code) finish_first(*queue);
     }

@@ -65,7 +65,8 @@ Settings read_settings() {
 }  // namespace
 
 const Settings &settings() {
-    // Never destroyed, like all state here: other threads may still call in while the process exits.
+    // Never destroyed, like all state here: other threads may still call in while the process
+    // exits.
     static const Settings &instance = *new Settings(read_settings());
     return instance;
 }

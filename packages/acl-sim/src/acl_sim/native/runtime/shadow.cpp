@@ -29,7 +29,8 @@ std::optional<Shadow::Conflict> Shadow::search(const History &history, uint64_t 
         const int span_class = __builtin_ctzll(classes);
         const uintptr_t reach = std::min(begin, uintptr_t{1} << span_class);
         auto next = history.records.lower_bound({span_class, begin - reach, 0, false});
-        const auto stop = history.records.lower_bound({span_class, touch.footprint.end(), 0, false});
+        const auto stop =
+            history.records.lower_bound({span_class, touch.footprint.end(), 0, false});
         for (; next != stop; ++next) {
             const auto &[other, tick] = next->second;
             if (tick <= seen || !(other.writes || touch.writes)) continue;
@@ -45,7 +46,8 @@ void Shadow::forget_before(const Clock &settled) {
     size_ = 0;
     for (auto &[slot, history] : by_slot_) {
         for (auto next = history.records.begin(); next != history.records.end();) {
-            next = next->second.tick <= settled[slot] ? history.records.erase(next) : std::next(next);
+            next =
+                next->second.tick <= settled[slot] ? history.records.erase(next) : std::next(next);
         }
         size_ += history.records.size();
     }

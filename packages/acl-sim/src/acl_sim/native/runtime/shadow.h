@@ -50,7 +50,8 @@ private:
         uint64_t last_tick = 0, last_write_tick = 0;
     };
 
-    static std::optional<Conflict> search(const History &history, uint64_t seen, const Touch &touch);
+    static std::optional<Conflict> search(const History &history, uint64_t seen,
+                                          const Touch &touch);
 
     std::map<size_t, History> by_slot_;
     size_t size_ = 0, size_after_forgetting_ = 0;

@@ -11,7 +11,8 @@ namespace aclsim {
 namespace {
 
 bool mentions(std::string_view text, std::initializer_list<const char *> words) {
-    return std::any_of(words.begin(), words.end(), [&](auto word) { return text.find(word) != text.npos; });
+    return std::any_of(words.begin(), words.end(),
+                       [&](auto word) { return text.find(word) != text.npos; });
 }
 
 class Kernel : public Work {
@@ -40,7 +41,8 @@ protected:
 
 private:
     void plant_faults(void *const *host_addresses, int device) {
-        const bool is_random = mentions(name(), {"Normal", "Uniform", "Random", "Dropout", "Bernoulli"});
+        const bool is_random =
+            mentions(name(), {"Normal", "Uniform", "Random", "Dropout", "Bernoulli"});
         for (size_t index = 0; index < accesses.size(); ++index) {
             Access &access = accesses[index];
             const uint64_t span = access.footprint.span();
@@ -58,7 +60,8 @@ private:
 class Copy : public Work {
 public:
     Copy(void *to, const void *from, size_t size, const char *call_site)
-        : Work("aclrtMemcpyAsync", call_site, {{{to, size}, ACLSIM_WRITE}, {{from, size}, ACLSIM_READ}}),
+        : Work("aclrtMemcpyAsync", call_site,
+               {{{to, size}, ACLSIM_WRITE}, {{from, size}, ACLSIM_READ}}),
           size_(size) {}
 
     bool is_copy() const override { return true; }
@@ -73,7 +76,8 @@ public:
 protected:
     void run(void *const *host_addresses, int device, Lock &) override {
         if (watched_) check_source();
-        std::memmove(host_addresses[0], host_addresses[1], size_ - planted(Fault::short_async_copy, device));
+        std::memmove(host_addresses[0], host_addresses[1],
+                     size_ - planted(Fault::short_async_copy, device));
     }
 
 private:
@@ -90,12 +94,16 @@ private:
 
     void check_source() const {
         const Region &region = *memory().find(watched_->source);
-        if (region.writes != watched_->runtime_writes || digest(watched_->source) == watched_->digest) return;
+        if (region.writes != watched_->runtime_writes ||
+            digest(watched_->source) == watched_->digest)
+            return;
         const std::string call = describe_call(name(), call_site());
-        report_finding("race", call,
-                       text("the host changed ", region.describe(), " under a pending copy\n  first:  read by ",
-                            call, "\n  second: write by the host\n  to mend it: synchronise the copy's "
-                            "stream, or an event after the copy, before the buffer is written again"));
+        report_finding(
+            "race", call,
+            text("the host changed ", region.describe(),
+                 " under a pending copy\n  first:  read by ", call,
+                 "\n  second: write by the host\n  to mend it: synchronise the copy's "
+                 "stream, or an event after the copy, before the buffer is written again"));
     }
 
     size_t size_;
@@ -116,7 +124,8 @@ private:
     int value_;
 };
 
-void require_inside_storage(const aclsimKernel &kernel, const aclsimAccess &view, const Footprint &footprint) {
+void require_inside_storage(const aclsimKernel &kernel, const aclsimAccess &view,
+                            const Footprint &footprint) {
     const auto limit = reinterpret_cast<uintptr_t>(view.limit);
     if (!limit || footprint.empty() || footprint.end() <= limit) return;
     const std::string call = describe_call(kernel.name, kernel.call_site);
@@ -135,7 +144,8 @@ void Work::perform(Queue &queue, const Task &task, Lock &lock) {
         auto &[footprint, mode, frozen] = accesses[index];
         if (footprint.empty()) continue;
         Region &region = memory().holding(footprint, actor);
-        host_addresses[index] = frozen.empty() ? region.host_address(footprint.begin()) : frozen.data();
+        host_addresses[index] =
+            frozen.empty() ? region.host_address(footprint.begin()) : frozen.data();
         region.writes += mode == ACLSIM_WRITE;
         if (settings().check && mode != ACLSIM_MAP) {
             check_access(region, {actor, footprint, mode == ACLSIM_WRITE}, queue.clock);
@@ -146,7 +156,8 @@ void Work::perform(Queue &queue, const Task &task, Lock &lock) {
 
 void Work::freeze(Access &access) {
     if (!access.frozen.empty() || access.footprint.empty()) return;
-    const Region &region = memory().holding(access.footprint, host_actor("a planted fault", nullptr));
+    const Region &region =
+        memory().holding(access.footprint, host_actor("a planted fault", nullptr));
     const char *bytes = region.host_address(access.footprint.begin());
     access.frozen.assign(bytes, bytes + access.footprint.span());
 }
@@ -173,6 +184,8 @@ std::shared_ptr<Work> make_fill(void *to, int value, size_t size, const char *ca
     return std::make_shared<Fill>(to, value, size, call_site);
 }
 
-ACL_API void aclsimMarkReleased(void *data) { __atomic_store_n(static_cast<int *>(data), 1, __ATOMIC_RELEASE); }
+ACL_API void aclsimMarkReleased(void *data) {
+    __atomic_store_n(static_cast<int *>(data), 1, __ATOMIC_RELEASE);
+}
 
 }  // namespace aclsim
