@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import subprocess
@@ -6,10 +7,18 @@ import textwrap
 
 import pytest
 
+from accel_testkit.__main__ import main
 from accel_testkit.devices import HARDWARE_SIGNS
 
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
 
+MARKUP = "\"'></pre></title><script>document.title='ran'</script><blink> &amp; {{ 7*7 }} ]]> 已知"
+SVG = b"""<svg xmlns="http://www.w3.org/2000/svg" width="40" height="20">
+<script>top.document.title = "ran"</script><rect width="40" height="20"/></svg>"""
+PNG = base64.b64decode(  # one pixel
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 LAUNCHER = """\
 #!{python}
 import sys
@@ -65,6 +74,73 @@ class ToySuite:
     @property
     def verdicts(self):
         return {name: case["verdict"] for name, case in self.cases.items()}
+
+
+@pytest.fixture
+def save_results(tmp_path):
+    """Writes the least that format 1 requires. A case is its verdict, or a dict of its keys."""
+
+    def save(name, cases, environment=(), **keys):
+        listed = [
+            {"id": f"test_area.py::{key}", **({"verdict": case} if type(case) is str else case)}
+            for key, case in cases.items()
+        ]
+        document = {
+            "format": 1,
+            "suite": "toy",
+            "hardware": "npu",
+            "complete": True,
+            "environment": {"device": "npu", "simulated": False, **dict(environment)},
+            "cases": listed,
+            **keys,
+        }
+        path = tmp_path / name / "results.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(document))
+        return path
+
+    return save
+
+
+@pytest.fixture
+def testkit(capsys):
+    """Runs `accel-testkit`, and returns its status and all that it printed."""
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def marked_up_report(save_results, testkit, tmp_path):
+    """The folder of a merged, simulated run with one faulty card, and `MARKUP` in every text."""
+    texts = dict.fromkeys(["reason", "repro", "log", "area", "configuration"], MARKUP)
+    finding = dict.fromkeys(["severity", "what", "mend"], MARKUP)
+    environment = {
+        **dict.fromkeys(["device", "chip", "node"], MARKUP),
+        "simulated": True,
+        "versions": {MARKUP: MARKUP},
+        "doctor": {"variables": {MARKUP: MARKUP}, "findings": [finding]},
+    }
+    table = {"title": MARKUP, "columns": [MARKUP], "rows": [[MARKUP]]}
+    for card, verdict in enumerate(["pass", "fail"]):
+        artefacts = ["plot.svg", "plot.png", "input.bin"]
+        case = {**texts, "verdict": verdict, "card": card, "artefacts": artefacts}
+        cases = {MARKUP: case | {"facts": {MARKUP: MARKUP}}}
+        keys = {"suite": MARKUP, "tables": [table], "stale_known": [MARKUP]}
+        path = save_results(f"runs/{card}", cases, environment, **keys)
+        for name, content in zip(artefacts, [SVG, PNG, b"data"], strict=True):
+            path.with_name(name).write_bytes(content)
+    out = tmp_path / "merged"
+    assert testkit("merge", tmp_path / "runs", "--out", out, "--baseline", tmp_path / "runs/0")[0]
+    return out
+
+
+@pytest.fixture
+def markup():
+    return MARKUP
 
 
 @pytest.fixture

@@ -70,6 +70,12 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
         metavar="I/N",
         help="run the Ith of N parts of the cases, from 1; auto takes the launcher's rank",
     )
+    add(
+        "--exit-zero",
+        action="store_true",
+        help="exit 0 once the results are written, and leave the verdict to `accel-testkit merge`: "
+        "Open MPI ends every rank when one exits otherwise",
+    )
     for distribution in metadata.distributions(name=suite.distribution or suite.name):
         add("--version", action="version", version=f"%(prog)s {distribution.version}")
         break

@@ -43,7 +43,7 @@ def run_suite(suite: Suite, argv: Sequence[str] | None = None) -> int:
         try:
             status = _run(suite, arguments, stop)
         except CommandError as error:
-            print(f"{suite.name}: {printable(str(error))}", file=sys.stderr)
+            _complain(suite, error)
             status = error.status
         except Cancelled:
             status = Exit.CANNOT_RUN
@@ -109,9 +109,15 @@ def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> 
         print_findings(make_console(stderr=True), report.environment["doctor"]["findings"])
     if report.cases or not failure:
         print_summary(make_console(), report, share.out)
-    if failure:
+    if failure and (failure.status is Exit.USAGE or not arguments.exit_zero):
         raise failure
-    return report.status()
+    if failure:
+        _complain(suite, failure)
+    return Exit.PASSED if arguments.exit_zero else report.status()
+
+
+def _complain(suite: Suite, error: CommandError) -> None:
+    print(f"{suite.name}: {printable(str(error))}", file=sys.stderr)
 
 
 @contextlib.contextmanager

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +20,8 @@ from accel_testkit.reports.loading import load_report
 from accel_testkit.reports.summary import describe_run
 from accel_testkit.results import RESULTS_FILE, CaseResult, Report
 from accel_testkit.text import counted, some_of
+
+LAUNCH_SECONDS = 300
 
 
 class Source(NamedTuple):
@@ -134,6 +138,7 @@ def _warnings(runs: Sequence[Report], cases: Sequence[CaseResult]) -> Iterator[s
         yield "simulated and real runs are mixed"
     if len(jobs := {run.job for run in runs if run.shard and run.job}) > 1:
         yield f"the shards come from several jobs: {some_of(sorted(jobs))}"
+    yield from _stragglers(runs)
     nodes_with: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for run in runs:
         for name, version in versions_in(run).items():
@@ -145,6 +150,20 @@ def _warnings(runs: Sequence[Report], cases: Sequence[CaseResult]) -> Iterator[s
             yield f"{name} differs between runs: {some_of(where)}"
     if repeats := len(cases) - len({(case.key, case.place) for case in cases}):
         yield f"{counted(repeats, 'result')} for a case and card that had one already; all count"
+
+
+def _stragglers(runs: Sequence[Report]) -> Iterator[str]:
+    """A rank that died leaves the file of an earlier job, and not every launcher names its jobs."""
+    starts = defaultdict(list)
+    for run in runs:
+        if run.rank and run.rank.count > 1:
+            with contextlib.suppress(ValueError):
+                start = datetime.fromisoformat(run.started).timestamp()
+                starts[run.suite].append((start, run))
+    for ranks in starts.values():
+        last = max(start for start, _ in ranks)
+        if early := [describe_run(run) for start, run in ranks if start < last - LAUNCH_SECONDS]:
+            yield f"started long before the other ranks, so perhaps of an old job: {some_of(early)}"
 
 
 def _gather_artefacts(report: Report, sources: Sequence[Source], out: Path) -> None:

@@ -24,15 +24,21 @@ def conclusion(report: Report) -> str:
     """One sentence on what the run does and does not show."""
     if objections := report.objections():
         return f"NOT QUALIFIED: {'; '.join(objections)}."
+    counts = report.counts()
+    unproven = counts.total() - counts[Verdict.PASS]
+    exception = f", except for {counted(unproven, 'result')} that did not pass" * bool(unproven)
+    return f"QUALIFIED at level {report.level}{_scope(report)}{exception}."
+
+
+def _scope(report: Report) -> str:
     if report.runs:
         nodes = counted(len({run.node for run in report.runs}), "node")
         shards = any(run.shard and run.shard.count > 1 for run in report.runs)
-        scope = f"with the cases split over {nodes}" if shards else f"on {nodes}"
-        return f"QUALIFIED at level {report.level}, {scope}."
+        return f", with the cases split over {nodes}" if shards else f", on {nodes}"
     present = report.environment.get("cards", 0)
     if report.cards and len(report.cards) < present:
-        return f"QUALIFIED at level {report.level}, on card {some_of(report.cards)} of {present}."
-    return f"QUALIFIED at level {report.level}."
+        return f", on card {some_of(report.cards)} of {present}"
+    return ""
 
 
 def tally(report: Report) -> str:
