@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from urllib.parse import quote
 
 import nox
 
@@ -36,7 +37,8 @@ def release_package(session: nox.Session, package: Package, tag: str | None, by_
         wheels = {each: next(folder.glob("*.whl")).as_uri() for each, folder in built.items()}
         _prove(session, package, extras, wheels, scratch / "from-wheel")
         if by_git:
-            repository = f"git+{ROOT.as_uri()}@{commit}"
+            # In a requirement with a name, pip refuses a git URL that has no host.
+            repository = f"git+file://localhost{quote(str(ROOT))}@{commit}"
             urls = {
                 each: f"{repository}#subdirectory={each.folder.relative_to(ROOT)}"
                 for each in extras
