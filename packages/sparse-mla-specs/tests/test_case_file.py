@@ -64,8 +64,20 @@ def test_spreadsheet_forms(read, text, encoding):
     assert read(text, encoding) == read_cases(EXAMPLE)
 
 
-def test_gbk_name_is_kept(read):
-    assert read(with_cell("testcase_name", "解码"), "gbk")[0].name == "解码"
+@pytest.mark.parametrize(("name", "encoding"), [("解码", "gbk"), ("👩\u200d🎨 <b>", "utf-8")])
+def test_names_are_kept(read, name, encoding):
+    assert read(with_cell("testcase_name", name), encoding)[0].name == name
+
+
+@pytest.mark.parametrize(
+    ("slices", "message"),
+    [("(0, 1, 1), (5, 6, 1)", "outside the queries"), ("(0, 1, 1), 7", "do not describe samples")],
+)
+def test_bad_related_samples(read, slices, message):
+    header = [*HEADER, "batch_axis", "batch_slice_info", "batch_seed"]
+    row = [*ROWS[1], "((0,),)", f"((({slices}),),)", "(((9, 9),),)"]
+    with pytest.raises(CaseFileError, match=rf"column 13 \(batch_slice_info\): .*{message}"):
+        read(written([header, row]))
 
 
 def test_disabled_rows_are_not_even_parsed(read):
@@ -82,6 +94,7 @@ def test_cells_are_never_executed(read, tmp_path):
 @pytest.mark.parametrize(
     ("column", "change", "message"),
     [
+        ("testcase_name", "\x1b[31mred", "control character"),
         ("api_name", "torch.add", "must be torch.ops"),
         ("is_enabled", "maybe", "must be True or False"),
         ("tensor_view_shapes", "((1, 2), None)", "must have 18 entries"),

@@ -1,3 +1,4 @@
+import csv
 import json
 import subprocess
 import sys
@@ -47,6 +48,40 @@ def test_a_users_faulty_kernel_is_located_and_drawn(suite, tmp_path):
     assert (status, case["verdict"]) == (1, "fail")
     assert "batch 1, token 1, head 63: attn_out[0] is nan" in case["reason"]
     assert (tmp_path / case["artefacts"][0]).read_text().startswith("<svg")
+
+
+LAST_BIT_FLIPPED = """
+import torch
+from sparse_mla_specs import tiled_sparse_flash_mla
+
+def kernel(q, **keywords):
+    out, lse = tiled_sparse_flash_mla(q, **keywords)
+    last = out.view(-1, 512)[-1]
+    last.view(torch.int16)[last.abs().argmin()] ^= 1
+    return out, lse
+"""
+
+
+def test_related_samples_of_a_case_file_must_be_bit_identical(suite, tmp_path):
+    row = next(csv.DictReader(EXAMPLE.read_text().splitlines()))
+    row["attributes"] = row["attributes"].replace("{", "{'seqused_ori_kv_values': [200, 200], ")
+    row["batch_axis"], row["batch_seed"] = "((0,),)", "(((9, 9),),)"
+    row["batch_slice_info"] = "((((0, 1, 1), (1, 2, 1)),),)"
+    cases, kernel = tmp_path / "related.csv", tmp_path / "flipped.py"
+    with cases.open("w", newline="") as file:
+        csv.writer(file).writerows([row, row.values()])
+    kernel.write_text(LAST_BIT_FLIPPED)
+    assert suite("--cases", cases)[0] == 0
+    status, (case,) = suite("--cases", cases, "--op", f"{kernel}:kernel")
+    assert status == 1
+    assert "batch [0:1] and batch [1:2] are not bit-identical" in case["reason"]
+
+
+def test_conftest_leaves_torch_to_the_device_probe():
+    """On a node without CANN `import torch` fails, and only the probe can say why."""
+    script = "import runpy, sys; sys.modules['torch'] = None; runpy.run_path(sys.argv[1])"
+    loaded = subprocess.run([sys.executable, "-c", script, PACKAGE / "cases" / "conftest.py"])
+    assert loaded.returncode == 0
 
 
 def test_what_a_chip_refuses_is_unsupported_with_the_rule(suite):

@@ -14,6 +14,7 @@ from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import MemoryLimitError
 from sparse_mla_specs.inputs import Recipe, fill_call_lengths, fill_inputs, generator
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
+from sparse_mla_specs.relations import check_related
 from sparse_mla_specs.selection import select_keys
 from sparse_mla_specs.signature import LENGTH_TENSORS
 from sparse_mla_specs.validation import check_structure
@@ -81,7 +82,8 @@ class Case:
         present = self.tensors.keys() & set(LENGTH_TENSORS)
         lengths = {name: self.tensors[name].allocate() for name in present}
         call = Call(**vars(self.sketch()) | lengths)
-        fill_call_lengths(call, self.recipe, generator(self.name, 0))
+        geometry = fill_call_lengths(call, self.recipe, generator(self.name, 0))
+        check_related(geometry, self.recipe.related)
 
     def memory_needed(self) -> int:
         """Estimate the bytes that running and judging the case takes on the host."""

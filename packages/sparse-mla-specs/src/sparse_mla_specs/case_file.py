@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import math
 import os
+import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,7 @@ from sparse_mla_specs.errors import ArgumentError, CaseFileError, MemoryLimitErr
 from sparse_mla_specs.inputs import Recipe, check_range
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT
 from sparse_mla_specs.literals import parse_literal
+from sparse_mla_specs.relations import BATCH_COLUMNS, related_samples
 from sparse_mla_specs.signature import ACLNN_API, ATTRIBUTES, FROM_ACLNN, TENSORS, TORCH_API
 from sparse_mla_specs.ttk_attributes import (
     check_stated_mode,
@@ -31,6 +33,7 @@ MAX_PROBLEMS = 20
 MAX_NAME_LENGTH = 200
 SHAPES, DTYPES, RANGES = "tensor_view_shapes", "tensor_dtypes", "input_data_ranges"
 STRIDES, OFFSETS, STORAGES = "tensor_view_strides", "tensor_view_offsets", "tensor_storage_shapes"
+SLICES = "batch_slice_info"
 
 _DTYPES = {
     "bfloat16": torch.bfloat16,
@@ -105,14 +108,19 @@ def _read_row(row: Row, memory_limit: int) -> Case | None:
             "api_name", f"must be {TORCH_API} or {ACLNN_API}, got {row['api_name'][:80]!r}"
         )
     name = " ".join(row["testcase_name"].split()) or f"line_{row.line}"
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
-        raise _BadCell("testcase_name", f"must be at most {MAX_NAME_LENGTH} printable characters")
+    if len(name) > MAX_NAME_LENGTH:
+        raise _BadCell("testcase_name", f"must have at most {MAX_NAME_LENGTH} characters")
+    if controls := [letter for letter in name if unicodedata.category(letter) == "Cc"]:
+        raise _BadCell("testcase_name", f"holds the control character {controls[0]!r}")
 
     tensors, attributes = _tensors(row), _attributes(row)
     with _blaming(RANGES):
         ranges = given_ranges(_literal(row, RANGES, tuple | list, "a tuple of ranges"))
     own = {key: value for key, value in attributes.items() if key in ATTRIBUTES}
-    case = Case(name, tensors, own, Recipe(given_values(attributes), ranges), _soc_series(row))
+    batch = {column: _literal(row, column, tuple | list, "a tuple") for column in BATCH_COLUMNS}
+    with _blaming(SLICES):
+        recipe = Recipe(given_values(attributes), ranges, related=related_samples(batch))
+    case = Case(name, tensors, own, recipe, _soc_series(row))
     _check(case, attributes, memory_limit)
     return case
 
@@ -137,7 +145,7 @@ def _column_at_fault(case: Case, error: ArgumentError) -> str:
     except ArgumentError:
         if error.argument in TENSORS:
             return DTYPES if "got torch." in error.rule else SHAPES
-    return "attributes"
+    return SLICES if error.argument == SLICES else "attributes"
 
 
 def _attributes(row: Row) -> dict[str, Any]:

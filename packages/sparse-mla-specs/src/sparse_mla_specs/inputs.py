@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from sparse_mla_specs.call import Call, MetadataCall, Pool
 from sparse_mla_specs.errors import require
 from sparse_mla_specs.geometry import Geometry, Ints, integers
 from sparse_mla_specs.lengths import copy_values, fill_lengths
+from sparse_mla_specs.relations import Sample, copy_related_inputs
 from sparse_mla_specs.selection import Keys, Rows
 from sparse_mla_specs.signature import HEAD_DIM
 from sparse_mla_specs.validation import check_structure
@@ -37,6 +38,8 @@ class Recipe:
     """(low, high, values that must appear...) for q, ori_kv, cmp_kv and sinks."""
     poison: float | None = POISON
     """What every unused row holds. With None, unused rows are drawn like the others."""
+    related: Sequence[Sequence[Sample]] = ()
+    """Groups of samples that get equal inputs, and must give equal bits."""
 
 
 def generator(name: str, seed: int) -> np.random.Generator:
@@ -60,6 +63,9 @@ def fill_call_lengths(call: Call, recipe: Recipe, rng: np.random.Generator) -> G
 def fill_inputs(call: Call, recipe: Recipe, rng: np.random.Generator) -> None:
     """Overwrite every tensor of the call, and the gaps in a strided pool's storage."""
     check_structure(call)
+    if recipe.related:
+        # They get copies of each other's rows, and so must have no poisoned ones.
+        recipe = replace(recipe, poison=None)
     geometry = fill_call_lengths(call, recipe, rng)
     for tensor in (call.q, *(pool.kv for pool in call.pools)):
         if recipe.poison is not None:
@@ -77,6 +83,7 @@ def fill_inputs(call: Call, recipe: Recipe, rng: np.random.Generator) -> None:
     for name in ("sinks", "metadata"):
         if name in recipe.values and getattr(call, name) is not None:
             copy_values(name, getattr(call, name), recipe.values[name])
+    copy_related_inputs(call, geometry, recipe.related)
 
 
 def _draw(

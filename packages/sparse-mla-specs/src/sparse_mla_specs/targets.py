@@ -16,7 +16,7 @@ from torch import Tensor
 
 from accel_testkit import CannotRun, Run, UsageError
 from sparse_mla_specs.case import Case
-from sparse_mla_specs.chips import CHIPS, chip_of_soc
+from sparse_mla_specs.chips import CHIPS, Chip, chip_of_soc
 from sparse_mla_specs.metadata import metadata_arguments, sparse_flash_mla_metadata
 from sparse_mla_specs.threads import single_threaded
 from sparse_mla_specs.tiled import tiled_sparse_flash_mla
@@ -34,15 +34,18 @@ class Target:
     operator: Callable[..., Any]
     schedule: Callable[[Arguments], Tensor]
 
+    @property
+    def model(self) -> Chip:
+        return CHIPS[self.chip]
+
     def refusal(self, case: Case) -> str | None:
         """Return why the case is not for this chip, if it is not."""
         excluded = [soc[1:] for soc in case.soc_series if soc.startswith("-")]
         included = [soc for soc in case.soc_series if not soc.startswith("-")]
-        chip = CHIPS[self.chip]
         left_out = included and self.chip not in map(chip_of_soc, included)
         if left_out or self.chip in map(chip_of_soc, excluded):
-            return f"soc_series {case.soc_series} leaves out {chip.title}"
-        return chip.broken_rule(case.sketch())
+            return f"soc_series {case.soc_series} leaves out {self.model.title}"
+        return self.model.broken_rule(case.sketch())
 
     def __call__(self, arguments: Arguments) -> Any:
         """The operator gets copies, so it cannot change what its outputs are judged by."""
@@ -86,8 +89,10 @@ def choose_target(run: Run) -> Target:
         with single_threaded():
             return tiled_sparse_flash_mla(q, chip=chip, **keywords)
 
-    # Splitting a row changes its rounding, which only the strict comparison allows for.
-    split = chip == "950" and run.options["compare"] in (None, "strict")
+    # Splitting a row changes its rounding. Only the strict comparison allows for that, and a case
+    # file's related samples do not.
+    strict = run.options["compare"] in (None, "strict")
+    split = chip == "950" and strict and not run.options["cases"]
     name = "the tiled CPU implementation"
     return Target(name, device, chip, cube_cores, tiled, partial(schedule, split_rows=split))
 

@@ -1,23 +1,25 @@
+"""Nothing here imports torch until the device is proved: on a broken node that import fails."""
+
 import functools
 import math
 
 import pytest
 
+import sparse_mla_specs as mla
 from accel_testkit import current_run, unsupported
-from sparse_mla_specs import Case, MemoryLimitError, compare, heat_map
-from sparse_mla_specs.chips import CHIPS
 from sparse_mla_specs.cli import memory_limit
-from sparse_mla_specs.targets import choose_target
 
 
 @functools.cache
 def current_target():
+    from sparse_mla_specs.targets import choose_target
+
     return choose_target(current_run())
 
 
 def pytest_accel_probe(run):
     target = current_target()
-    return {"operator": target.name, "rules": CHIPS[target.chip].title}
+    return {"operator": target.name, "rules": target.model.title}
 
 
 def pytest_ignore_collect(collection_path):
@@ -31,7 +33,7 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_make_parametrize_id(val):
-    return val.name if isinstance(val, Case) else None
+    return val.name if isinstance(val, mla.Case) else None
 
 
 @pytest.fixture
@@ -48,7 +50,7 @@ def inputs(target, run):
             unsupported(refusal)
         try:
             return case.inputs(run.seed, memory_limit(run))
-        except MemoryLimitError as error:
+        except mla.MemoryLimitError as error:
             unsupported(str(error))
 
     return draw
@@ -60,13 +62,13 @@ def judge(target, run, record, artefacts):
 
     def judge_outputs(case, outputs, arguments):
         criterion = run.options["compare"] or "strict"
-        result = compare(outputs, arguments, criterion, tile_size=CHIPS[target.chip].key_block)
+        result = mla.compare(outputs, arguments, criterion, tile_size=target.model.key_block)
         # JSON has no infinity.
         metrics = {key: v if math.isfinite(v) else str(v) for key, v in result.metrics.items()}
         dtype = str(arguments["q"].dtype).removeprefix("torch.")
         record(mode=case.sketch().mode, dtype=dtype, **metrics)
         if not result and result.row_errors is not None:
-            picture = heat_map(result.row_errors, case.name)
+            picture = mla.heat_map(result.row_errors, case.name)
             (artefacts / "errors.svg").write_text(picture, encoding="utf-8")
         if not result:
             raise AssertionError(result.summary)

@@ -4,7 +4,9 @@ import pytest
 
 from accel_testkit import UsageError, current_run
 from sparse_mla_specs import CaseFileError, read_cases
+from sparse_mla_specs.call import Call
 from sparse_mla_specs.cli import memory_limit
+from sparse_mla_specs.relations import differing_samples
 
 try:
     CASES = read_cases(current_run().options["cases"], memory_limit(current_run()))
@@ -13,5 +15,9 @@ except CaseFileError as error:
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_row(check, case):
-    check(case)
+def test_row(target, inputs, judge, case):
+    arguments = inputs(case)
+    outputs = target(arguments)
+    judge(case, outputs, arguments)
+    if differing := differing_samples(Call(**arguments), outputs[0], case.recipe.related):
+        raise AssertionError(differing)

@@ -9,9 +9,9 @@ from sparse_mla_specs.comparison import compare as compare_call
 from sparse_mla_specs.comparison import locate_worst
 from sparse_mla_specs.criteria import CRITERIA, Comparison, as_tensor
 from sparse_mla_specs.errors import ArgumentError, require
+from sparse_mla_specs.relations import differing_samples, related_samples
 from sparse_mla_specs.signature import TENSORS
 from sparse_mla_specs.ttk.arguments import split_torch
-from sparse_mla_specs.ttk.relations import differing_samples, related_samples
 from sparse_mla_specs.ttk_attributes import torch_names
 
 Result = dict[str, Any]
@@ -41,7 +41,7 @@ def compare(*arrays: Any, compare_context: Any = None, **keywords: Any) -> list[
             pairs = zip(outputs, goldens, strict=True)
             results = [_compare_output(*pair, criterion, arguments) for pair in pairs]
         if groups and outputs[0] is not None:
-            differing = differing_samples(Call(**arguments), as_tensor(outputs[0]).cpu(), groups)
+            differing = differing_samples(Call(**arguments), outputs[0], groups)
             results.append(_result(Comparison(not differing, differing or "")))
     except ArgumentError as error:
         return [_failure("INVALID", str(error))]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from sparse_mla_specs.call import Call
-from sparse_mla_specs.inputs import POISON, Recipe, fill_inputs, generator
+from sparse_mla_specs.inputs import Recipe, fill_inputs, generator
+from sparse_mla_specs.relations import related_samples
 from sparse_mla_specs.ttk.arguments import split_aclnn, split_torch
-from sparse_mla_specs.ttk.relations import copy_related_inputs, related_samples
 from sparse_mla_specs.ttk_attributes import check_stated_mode, given_ranges, given_values
 from sparse_mla_specs.validation import check_structure
 
@@ -24,9 +24,6 @@ def _fill(arguments: dict[str, Any], extras: dict[str, Any]) -> None:
     call = Call(**arguments)
     check_structure(call)
     check_stated_mode(call, extras)
-    groups = related_samples(extras)
-    # Related sequences get copies of each other's rows, and so must have no poisoned ones.
-    poison = None if groups else POISON
-    recipe = Recipe(given_values(extras), given_ranges(extras.get("input_ranges")), poison)
+    ranges = given_ranges(extras.get("input_ranges"))
+    recipe = Recipe(given_values(extras), ranges, related=related_samples(extras))
     fill_inputs(call, recipe, generator(str(extras.get("testcase_name")), extras.get("seed", 0)))
-    copy_related_inputs(call, groups)

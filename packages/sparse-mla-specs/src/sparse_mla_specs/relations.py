@@ -9,20 +9,24 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from sparse_mla_specs.call import Call
+from sparse_mla_specs.criteria import Array, as_tensor
 from sparse_mla_specs.errors import ArgumentError, require
 from sparse_mla_specs.geometry import Geometry, Ints
 from sparse_mla_specs.selection import Keys, Rows
 
-_COLUMNS = ("batch_axis", "batch_slice_info", "batch_seed")
+BATCH_COLUMNS = ("batch_axis", "batch_slice_info", "batch_seed")
 
 
 class Sample(NamedTuple):
     sequences: range
     tokens: range | None
     """None is every query of the sequences."""
+
+    def __str__(self) -> str:
+        spans = zip(("batch", "tokens"), self, strict=True)
+        return " ".join(f"{axis} [{span.start}:{span.stop}]" for axis, span in spans if span)
 
     def queries(self, geometry: Geometry) -> Ints:
         inside = self.sequences.stop <= geometry.call.batch
@@ -37,7 +41,7 @@ class Sample(NamedTuple):
 
 def related_samples(extras: Mapping[str, Any]) -> list[list[Sample]]:
     """Return the groups of two or more samples that have the same seed and size."""
-    columns: list[Any] = [extras.get(name) for name in _COLUMNS]
+    columns: list[Any] = [extras.get(name) for name in BATCH_COLUMNS]
     if all(column is None for column in columns):
         return []
     groups = defaultdict(list)
@@ -52,13 +56,18 @@ def related_samples(extras: Mapping[str, Any]) -> list[list[Sample]]:
             sample = Sample(ranges[0], ranges[1] if len(ranges) > 1 else None)
             groups[(seed, *map(len, ranges))].append(sample)
     except (TypeError, ValueError, IndexError) as error:
-        raise ArgumentError(", ".join(_COLUMNS), f"do not describe samples of q: {error}") from None
+        rule = f"do not describe samples of q: {error}"
+        raise ArgumentError(", ".join(BATCH_COLUMNS), rule) from None
     return [group for group in groups.values() if len(group) > 1]
 
 
-def copy_related_inputs(call: Call, groups: Sequence[Sequence[Sample]]) -> None:
+def check_related(geometry: Geometry, groups: Sequence[Sequence[Sample]]) -> None:
+    for group in groups:
+        _tokens(group, geometry)
+
+
+def copy_related_inputs(call: Call, geometry: Geometry, groups: Sequence[Sequence[Sample]]) -> None:
     """Give every sample the queries, lists and keys of the first in its group."""
-    geometry = Geometry.of(call)
     for group in groups:
         source, *targets = _tokens(group, geometry)
         for sample, target in zip(group[1:], targets, strict=True):
@@ -73,9 +82,10 @@ def copy_related_inputs(call: Call, groups: Sequence[Sequence[Sample]]) -> None:
                     _copy_rows(keys.storage, *(keys.rows(one, positions) for one in pair))
 
 
-def differing_samples(call: Call, out: Tensor, groups: Sequence[Sequence[Sample]]) -> str | None:
+def differing_samples(call: Call, out: Array, groups: Sequence[Sequence[Sample]]) -> str | None:
     geometry = Geometry.of(call)
-    bits = out.reshape(call.q.shape[:-2].numel(), -1).contiguous().view(torch.uint8)
+    rows = as_tensor(out).cpu().reshape(call.q.shape[:-2].numel(), -1)
+    bits = rows.contiguous().view(torch.uint8)
     for group in groups:
         source, *targets = _tokens(group, geometry)
         for sample, target in zip(group[1:], targets, strict=True):
