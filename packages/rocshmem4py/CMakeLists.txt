@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.21)
-project(rocshmem4py LANGUAGES CXX)
+project(rocshmem4py LANGUAGES NONE)
+include(CheckLanguage)
+check_language(CXX)
+if(NOT CMAKE_CXX_COMPILER)
+  message(FATAL_ERROR "No C++ compiler: install g++ (apt) or gcc-c++ (dnf), or set CXX")
+endif()
+enable_language(CXX)
 include(native/transport.cmake)
 
 set(PYBIND11_FINDPYTHON ON)

@@ -80,9 +80,7 @@ class SymmetricBuffer(_core._Memory):
         """Copy nelems bytes from the symmetric source_ptr on pe into this buffer."""
         _core.rocshmem_getmem(self, source_ptr, nelems, pe)
 
-    def numpy(
-        self, dtype: DTypeLike = "uint8", shape: int | Sequence[int] = -1
-    ) -> NDArray[Any]:
+    def numpy(self, dtype: DTypeLike = "uint8", shape: int | Sequence[int] = -1) -> NDArray[Any]:
         """A NumPy view of a host buffer."""
         import numpy as np
 

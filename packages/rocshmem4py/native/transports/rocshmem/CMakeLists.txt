@@ -3,7 +3,7 @@ cmake_minimum_required(VERSION 3.21)
 project(rocshmem4py_rocshmem LANGUAGES CXX)
 
 find_package(hip CONFIG REQUIRED)
-find_package(rocshmem CONFIG REQUIRED)
+find_package(rocshmem 3.5.0 CONFIG REQUIRED)
 
 # rocSHMEM is a static library of relocatable device code, so its kernels get their final link
 # here. A GPU that is missing from this list fails with HIP error 218.

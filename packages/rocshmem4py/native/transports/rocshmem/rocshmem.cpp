@@ -218,6 +218,12 @@ class RocshmemTransport final : public Transport, public Device {
   std::mutex stage_mutex_;
 };
 
+#ifdef ROCSHMEM_VERSION
+constexpr const char* kVersion = ROCSHMEM_VERSION;
+#else
+constexpr const char* kVersion = rocshmem::VERSION;
+#endif
+
 std::string unique_id() {
   rocshmem_uniqueid_t id;
   static_assert(sizeof id == 128);
@@ -246,6 +252,6 @@ const rocshmem4py::Plugin* rocshmem4py_plugin() {
   using namespace rocshmem4py;
   static const Plugin plugin{
       [](const Options& options) -> Transport* { return new RocshmemTransport(options); },
-      rocshmem::VERSION, unique_id, synchronize, select_device};
+      kVersion, unique_id, synchronize, select_device};
   return &plugin;
 }

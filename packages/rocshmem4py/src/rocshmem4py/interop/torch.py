@@ -94,12 +94,16 @@ def get_heap_bases(tensor: torch.Tensor) -> torch.Tensor:
     return torch.tensor(bases, dtype=torch.int64, device=tensor.device)
 
 
-def put(dst: torch.Tensor, src: torch.Tensor, peer: int, stream: torch.cuda.Stream | None = None) -> None:
+def put(
+    dst: torch.Tensor, src: torch.Tensor, peer: int, stream: torch.cuda.Stream | None = None
+) -> None:
     """Copy src to the symmetric dst on the peer."""
     rocshmem4py.rocshmem_putmem_on_stream(dst, src, _common_nbytes(dst, src), peer, _handle(stream))
 
 
-def get(dst: torch.Tensor, src: torch.Tensor, peer: int, stream: torch.cuda.Stream | None = None) -> None:
+def get(
+    dst: torch.Tensor, src: torch.Tensor, peer: int, stream: torch.cuda.Stream | None = None
+) -> None:
     """Copy the symmetric src on the peer to dst."""
     rocshmem4py.rocshmem_getmem_on_stream(dst, src, _common_nbytes(dst, src), peer, _handle(stream))
 
@@ -109,14 +113,20 @@ def barrier_all(stream: torch.cuda.Stream | None = None) -> None:
     rocshmem4py.rocshmem_barrier_all_on_stream(_handle(stream))
 
 
-def alltoall(team: int, dst: torch.Tensor, src: torch.Tensor, stream: torch.cuda.Stream | None = None) -> None:
+def alltoall(
+    team: int, dst: torch.Tensor, src: torch.Tensor, stream: torch.cuda.Stream | None = None
+) -> None:
     """Send block j of src on PE i to block i of dst on PE j."""
     block = block_bytes(_common_nbytes(dst, src), team)
     rocshmem4py.rocshmem_alltoallmem_on_stream(team, dst, src, block, _handle(stream))
 
 
 def broadcast(
-    team: int, dst: torch.Tensor, src: torch.Tensor, pe_root: int, stream: torch.cuda.Stream | None = None
+    team: int,
+    dst: torch.Tensor,
+    src: torch.Tensor,
+    pe_root: int,
+    stream: torch.cuda.Stream | None = None,
 ) -> None:
     """Copy src on the team's PE pe_root to dst on its PEs."""
     nbytes = _common_nbytes(dst, src)

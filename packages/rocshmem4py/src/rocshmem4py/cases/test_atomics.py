@@ -1,0 +1,68 @@
+"""Each atomic alone, against its model."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import rocshmem4py
+from rocshmem4py.suite.atomics import DTYPES, OPERATIONS, atomic, edge_values, fetches, pairs, wrap
+from rocshmem4py.suite.pe import expect
+
+
+def trials(ctype, op):
+    """(old value, operands) for every pair of edge values."""
+    edges = edge_values(ctype)
+    operands = OPERATIONS[op].operands
+    if operands == 0:
+        return [(old, ()) for old in edges]
+    if operands == 1:
+        return [(old, (value,)) for old, value in itertools.product(edges, edges)]
+    return [(old, (cond, wrap(ctype, ~old))) for old, cond in itertools.product(edges, edges)]
+
+
+@pytest.mark.parametrize(("ctype", "op"), pairs())
+def test_edge_values(pe, ctype, op):
+    """Every trial has a word of its own, between two that must stay as they are."""
+    cases = trials(ctype, op)
+    olds = [old for old, _ in cases]
+
+    def memory(rank, words):
+        values = pe.data(rank, 3 * len(cases), DTYPES[ctype])
+        values[1::3] = words
+        return values
+
+    shared = pe.share(memory(pe.rank, olds))
+    call = atomic(ctype, op)
+    returned = [
+        call(shared.at(3 * index + 1), *operands, pe.right)
+        for index, (_, operands) in enumerate(cases)
+    ]
+    pe.settle()
+
+    news = [wrap(ctype, OPERATIONS[op].model(old, *operands)) for old, operands in cases]
+    found, wanted = shared.read(), memory(pe.rank, news)
+    for index, (old, operands) in enumerate(cases):
+        what = f"{op}{operands} on {old}"
+        word = slice(3 * index, 3 * index + 3)
+        expect(found[word], wanted[word], f"the word and its neighbours after {what}")
+        if fetches(op):
+            assert type(returned[index]) is type(old), f"{what} returned {returned[index]!r}"
+            expect(np.array(returned[index], shared.dtype), old, f"the result of {what}")
+        else:
+            assert returned[index] is None, f"{what} returned {returned[index]!r}"
+
+
+@pytest.mark.parametrize("ctype", ["int", "uint64"])
+def test_each_pe_is_reached(pe, ctype):
+    shared = pe.share([0] * pe.size, DTYPES[ctype])
+    for target in range(pe.size):
+        atomic(ctype, "add")(shared.at(pe.rank), 100 * target + pe.rank + 1, target)
+    pe.settle()
+    expect(shared.read(), 100 * pe.rank + np.arange(pe.size) + 1, "the sums")
+
+
+def test_exactly_these_exist(pe):
+    names = sorted(f"rocshmem_{ctype}_atomic_{op}" for ctype, op in pairs())
+    assert len(names) == 69
+    assert names == list(rocshmem4py._AMO_NAMES)

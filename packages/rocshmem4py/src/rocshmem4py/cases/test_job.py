@@ -1,0 +1,34 @@
+"""The job is the one that its configuration names."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import rocshmem4py as shmem
+from rocshmem4py.suite.routes import ROUTES
+
+
+def test_ranks(pe):
+    assert pe.gather((pe.rank, pe.size)) == [(rank, pe.size) for rank in range(pe.size)]
+
+
+def loopback_bytes():
+    rows = (line.partition(":") for line in Path("/proc/net/dev").read_text().splitlines())
+    return next(int(counts.split()[0]) for name, _, counts in rows if name.strip() == "lo")
+
+
+@pytest.mark.configurations("mpi-tcp-2", "mpi-tcp-3", "mpi-tcp-8")
+def test_data_crosses_the_network(pe):
+    block = pe.share(np.zeros(1 << 20, "uint8"))
+    before = loopback_bytes()
+    block.write(1, pe.right)
+    assert shmem.transport() == "mpi"
+    assert loopback_bytes() - before >= block.nbytes, "MPI did not use TCP"
+
+
+@pytest.mark.configurations("mpi-missing", "mpi-tcp-missing")
+def test_transport_is_available(configuration):
+    obstacle = ROUTES[configuration.removesuffix("-missing")].obstacle()
+    assert obstacle, "it became available during the run"
+    pytest.skip(obstacle)

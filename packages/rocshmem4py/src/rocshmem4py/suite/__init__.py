@@ -1,0 +1,20 @@
+"""rocshmem4py-tests. This file stays light, since every PE of a case imports it."""
+
+import sys
+
+
+def main() -> int:
+    try:
+        import accel_testkit
+    except ModuleNotFoundError as error:
+        if error.name != "accel_testkit":
+            raise
+        print(
+            "rocshmem4py-tests: needs accel-testkit. From the repository, run: "
+            "pip install ./shared './packages/rocshmem4py[suite]'",
+            file=sys.stderr,
+        )
+        return 3
+    from .definition import SUITE
+
+    return accel_testkit.run_suite(SUITE)
