@@ -7,6 +7,7 @@ import resource
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from accel_testkit.reports.merging import merge
@@ -48,7 +49,7 @@ def seconds_to_merge(nodes: int, cases: int) -> float:
 
 
 def main() -> int:
-    shapes = {
+    shapes: dict[str, Callable[[int], tuple[int, int]]] = {
         "more nodes": lambda results: (results // (CARDS * 125), 125),
         "more cases": lambda results: (2, results // (CARDS * 2)),
     }

@@ -145,6 +145,22 @@ def test_artefacts_are_listed_and_control_characters_stay_text(toy):
     assert "]]>" in ElementTree.parse(toy.out / "junit.xml").find(".//failure").get("message")
 
 
+def test_a_locale_that_lacks_a_character_does_not_end_the_run(toy):
+    toy.write(r'def test_fails(): assert 0, "\u5df2"')
+    assert toy.run(PYTHONIOENCODING="ascii") == 1
+    assert "Traceback" not in toy.output
+    assert r"\u5df2" in toy.output
+    assert toy.cases["fails"]["reason"].startswith("已")
+
+
+@pytest.mark.parametrize("arguments", [(), ("--list",)])
+def test_a_reader_that_leaves_does_not_change_the_status(toy, arguments):
+    toy.write("def test_passes(): assert 1")
+    process = toy.start(*arguments)
+    process.stdout.close()
+    assert process.wait(120) == 0
+
+
 def test_the_users_folder_cannot_change_a_verdict(toy):
     toy.write("def test_fails(): import json; assert not json.loads('1')")
     (toy.folder / "conftest.py").write_text("raise SystemExit")

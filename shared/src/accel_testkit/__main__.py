@@ -70,7 +70,7 @@ def run_doctor(arguments: argparse.Namespace) -> Exit:
     diagnosis = examine()
     problems = sum(finding.severity == "problem" for finding in diagnosis.findings)
     if arguments.json:
-        print(json.dumps(asdict(diagnosis), indent=2))
+        make_console().out(json.dumps(asdict(diagnosis), indent=2))
     else:
         console = make_console()
         facts = {key: getattr(diagnosis, key) for key in ("node", "system", "chip", "compiler")}
@@ -91,7 +91,7 @@ def run_compare(arguments: argparse.Namespace) -> Exit:
     assert baseline
     new.comparison = compare(baseline, new, arguments.slowdown)
     if arguments.json:
-        print(json.dumps(asdict(new.comparison), indent=2))
+        make_console().out(json.dumps(asdict(new.comparison), indent=2))
     else:
         print_comparison(make_console(), new.comparison)
     return new.status()

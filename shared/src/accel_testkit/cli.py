@@ -73,8 +73,7 @@ def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> 
         return Runner(suite, run, selection, worker_environment(device, simulator), stop)
 
     if arguments.list:
-        for case in make_runner().list_cases():
-            print(case.id)
+        make_console().out("".join(f"{case.id}\n" for case in make_runner().list_cases()), end="")
         return Exit.PASSED
 
     report = new_report(suite, run, why, share)

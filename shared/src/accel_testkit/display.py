@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import io
+import os
+import sys
 import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,9 +33,19 @@ REASON_LINES = 8
 CHANGES_SHOWN = 20
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """A reader that has left, as `head` does, changes neither the results nor the status."""
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), self.file.fileno())
+        self.quiet = True
+
+
 def make_console(stderr: bool = False) -> Console:
     """Markup is off and lines are not wrapped: ids hold brackets, and commands get pasted."""
-    return Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for locales that are not UTF-8
+    return _Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
 def print_table(console: Console, table: Table) -> None:
@@ -43,7 +56,7 @@ def print_table(console: Console, table: Table) -> None:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     console.print(f"\n{printable(table.title)}", style="bold", end="")
     # A log has no width, and folded case ids cannot be searched for.
-    wide = console if console.is_terminal else Console(file=console.file, width=240)
+    wide = console if console.is_terminal else _Console(file=console.file, width=240)
     wide.print(grid)
 
 

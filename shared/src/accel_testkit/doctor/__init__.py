@@ -35,7 +35,8 @@ def examine(
     if simulated or not device:
         packages = ["acl-sim", *packages]
     versions = inventory.package_versions(packages)
-    chips, findings = [], []
+    chips: list[str] = []
+    findings: list[Finding] = []
     if "npu" in wanted and not simulated:
         versions |= inventory.ascend_versions(root)
         chips += inventory.ascend_chips()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import shutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -29,6 +30,19 @@ class Source(NamedTuple):
     run: Report
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Results hold no cycles, and searching them for some takes a quarter of a large merge."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def merge(paths: Sequence[Path], out: Path, baseline_path: Path | None = None) -> Report:
     """Write the merged report to `out`. Every input is checked before anything is written."""
     sources = list(_without_copies(source for path in paths for source in _read(path)))
