@@ -1,0 +1,1 @@
+"""Qualifies graph capture, streams and events of torch_npu and CANN."""

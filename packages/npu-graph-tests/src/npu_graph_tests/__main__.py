@@ -1,0 +1,3 @@
+from npu_graph_tests.suite import main
+
+raise SystemExit(main())

@@ -1,0 +1,118 @@
+"""The card under test, through whichever of `torch.npu` and `torch.cuda` drives it."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+import torch
+
+from accel_testkit import unsupported
+
+Result = TypeVar("Result")
+
+# Streams come from a pool of 32, so new `Stream()` objects soon alias. These are made once.
+SIDE_STREAMS = 8
+DELAY_SECONDS = 0.0005
+BALLAST_SIZES = (128, 256, 512, 1024, 2048, 4096)
+
+
+@dataclass
+class Captured(Generic[Result]):
+    graph: Any
+    result: Result
+
+    def replay(self) -> Result:
+        self.graph.replay()
+        return self.result
+
+
+class Card:
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.api: Any = torch.get_device_module(device)
+        self.capture_stream = self.api.Stream()
+        self.sides = [self.api.Stream() for _ in range(SIDE_STREAMS)]
+        self._streams = [self.api.current_stream(), self.capture_stream, *self.sides]
+        self._ballast = self._weigh_ballast()
+        self._scratch = {stream: torch.empty_like(self._ballast) for stream in self._streams}
+        for stream in self._streams:  # CUDA's BLAS sets a stream up at first use, not in a capture
+            with self.on(stream):
+                self.delay()
+        self.api.synchronize()
+
+    def on(self, stream: Any) -> contextlib.AbstractContextManager[None]:
+        return self.api.stream(stream)  # type: ignore[no-any-return]
+
+    @contextlib.contextmanager
+    def forked(self, stream: Any) -> Iterator[None]:
+        """Work on the stream, after what the current stream holds. The caller joins it."""
+        stream.wait_stream(self.api.current_stream())
+        with self.on(stream):
+            yield
+
+    def join(self, *streams: Any) -> None:
+        for stream in streams:
+            self.api.current_stream().wait_stream(stream)
+
+    def delay(self) -> None:
+        """Keep the current stream busy, so that work that fails to wait for it overtakes it."""
+        torch.mm(self._ballast, self._ballast, out=self._scratch[self.api.current_stream()])
+
+    def new_graph(self) -> Any:
+        return getattr(self.api, f"{self.device.type.upper()}Graph")()
+
+    @contextlib.contextmanager
+    def capturing(self, graph: Any, pool: Any = None, mode: str = "global") -> Iterator[None]:
+        """Unlike `torch.npu.graph`, it leaves the caches alone and survives a failed capture."""
+        self.api.synchronize()
+        with self.on(self.capture_stream):
+            graph.capture_begin(pool=pool, capture_error_mode=mode)
+            try:
+                yield
+            except BaseException:
+                with contextlib.suppress(RuntimeError):  # the first error is the one to report
+                    graph.capture_end()
+                raise
+            graph.capture_end()
+
+    def capture(self, body: Callable[[], Result], pool: Any = None) -> Captured[Result]:
+        graph = self.new_graph()
+        with self.capturing(graph, pool):
+            return Captured(graph, body())
+
+    def require(self, *names: str) -> None:
+        """Ends the case as unsupported if this stack lacks one of the functions."""
+        for name in names:
+            if not hasattr(self.api, name):
+                unsupported(f"torch.{self.device.type} has no {name}")
+
+    def is_healthy(self) -> bool:
+        """Whether the next case can trust this process."""
+        try:
+            self.api.synchronize()
+            for stream in self._streams:
+                with self.on(stream):
+                    if self.api.is_current_stream_capturing():
+                        return False
+            is_on_default = self.api.current_stream() == self._streams[0]
+            return bool(is_on_default and torch.full((1,), 7, device=self.device).item() == 7)
+        except RuntimeError:
+            return False
+
+    def _weigh_ballast(self) -> torch.Tensor:
+        """A matrix whose square takes much longer than a launch, however fast the card is."""
+        repeats = 4
+        for size in BALLAST_SIZES:
+            ballast = torch.ones(size, size, device=self.device)
+            torch.mm(ballast, ballast).cpu()
+            start = time.perf_counter()
+            for _ in range(repeats):
+                torch.mm(ballast, ballast)
+            self.api.synchronize()
+            if time.perf_counter() - start >= repeats * DELAY_SECONDS:
+                break
+        return ballast

@@ -1,0 +1,171 @@
+"""Memory pools, and the memory and streams that graphs give back."""
+
+import gc
+import re
+
+import pytest
+import torch
+
+from accel_testkit import retire_worker
+from accel_testkit.tensors import assert_equal
+from npu_graph_tests.values import draw, scramble
+
+MIB = 2**20
+LARGE = (2048, 1024)  # 8 MiB in float32
+# Above the 1984 streams of the largest cards.
+MORE_THAN_ALL_STREAMS = 2100
+OUT_OF_STREAMS = r"207005|207008"
+
+
+def settled(card):
+    card.api.synchronize()
+    gc.collect()
+    card.api.empty_cache()
+    return card.api.memory_reserved()
+
+
+def forking(card, x, sides):
+    """Adds 1 to a row of `x` on each side stream, and to the last row on the main one."""
+
+    def body():
+        for row, stream in enumerate(card.sides[:sides]):
+            with card.forked(stream):
+                x[row].add_(1)
+        x[-1].add_(1)
+        card.join(*card.sides[:sides])
+
+    return body
+
+
+def test_a_private_pool_is_hidden_from_eager_work(card):
+    x = draw().to(card.device)
+    addresses = set()
+
+    def body():
+        temporary = scramble(x, 1)
+        addresses.add(temporary.data_ptr())
+        return scramble(temporary, 2)
+
+    captured = card.capture(body)
+    with card.on(card.capture_stream):
+        bystanders = [torch.full_like(x, -1) for _ in range(32)]
+        captured.replay()
+        assert addresses.isdisjoint(each.data_ptr() for each in bystanders)
+        assert_equal(torch.stack(bystanders), torch.full((32, *x.shape), -1.0))
+
+
+@pytest.mark.parametrize("by", ["handle", "graph"])
+def test_graphs_that_share_a_pool_share_memory(card, by):
+    x = draw(shape=LARGE).to(card.device)
+
+    def body(salt):
+        return lambda: scramble(x, salt)[:4].clone()
+
+    before = settled(card)
+    handle = card.api.graph_pool_handle() if by == "handle" else None
+    graphs = [card.capture(body(0), handle)]
+    for_one = settled(card) - before
+    graphs += [card.capture(body(salt), handle or graphs[0].graph.pool()) for salt in (1, 2, 3)]
+    assert for_one > 0
+    assert settled(card) - before == for_one
+    x.copy_(fresh := draw(shape=LARGE))
+    for graph in graphs:
+        graph.replay()
+    for salt, graph in enumerate(graphs):
+        assert_equal(graph.result, scramble(fresh[:4], salt), what=f"graph {salt}'s result")
+
+
+def test_a_shared_pool_lives_until_its_last_graph(card):
+    x = draw().to(card.device)
+    first = card.capture(lambda: scramble(x, 1))
+    second = card.capture(lambda: scramble(x, 2), first.graph.pool())
+    del first
+    settled(card)
+    x.copy_(fresh := draw())
+    assert_equal(second.replay(), scramble(fresh, 2))
+
+
+def test_a_pool_is_released_with_its_graph_and_results(card):
+    start = draw(shape=LARGE)
+    x = start.to(card.device)
+    before = settled(card)
+    captured = card.capture(lambda: x + 1)
+    result = captured.replay()
+    card.api.synchronize()
+    del captured
+    assert settled(card) > before
+    assert_equal(result, start + 1, what="a result that outlives its graph")
+    del result
+    assert settled(card) == before
+
+
+def test_captures_and_replays_leak_no_memory(card):
+    """The card's own count of free memory moves with other jobs, so this needs an idle card."""
+    x = torch.zeros(3, 16, device=card.device)
+
+    def free_memory_after(captures):
+        for _ in range(captures):
+            captured = card.capture(lambda: (forking(card, x, 2)(), x + 1))
+            for _ in range(3):
+                captured.replay()
+            card.api.synchronize()
+            captured.graph.reset()
+        del captured
+        return settled(card), card.api.mem_get_info()[0]
+
+    reserved, free = free_memory_after(20)  # the runtime fills pools of its own at first
+    # A leak shows in every round; growth of those pools does not.
+    losses = []
+    for _ in range(2):
+        reserved_now, free_now = free_memory_after(40)
+        assert reserved_now == reserved
+        losses.append(free - free_now)
+        free = free_now
+    assert min(losses) < 2 * MIB, f"40 captures lost {min(losses) / MIB:.1f} MiB of the card"
+
+
+@pytest.mark.parametrize("sides", [8, pytest.param(0, marks=pytest.mark.level("standard"))])
+def test_destroyed_graphs_give_their_streams_back(card, sides):
+    x = torch.zeros(sides + 1, 16, device=card.device)
+    captures = MORE_THAN_ALL_STREAMS // max(sides, 1)
+    for _ in range(captures):
+        captured = card.capture(forking(card, x, sides))
+        captured.replay()
+        card.api.synchronize()
+        captured.graph.reset()
+    assert_equal(x, torch.full(x.shape, float(captures)))
+
+
+@pytest.mark.level("standard")
+@pytest.mark.configurations("queue0-plain")  # with the queue on, running out ends the process
+def test_as_many_graphs_fit_the_second_time(card, record):
+    """Streams belong to the card, so this needs an idle one."""
+    retire_worker()  # torch_npu's allocator never leaves a capture that failed to begin
+    x = torch.zeros(2, 16, device=card.device)
+    refused = []  # kept alive, because the allocator still points at them
+
+    def count(sides):
+        graphs = []
+        while len(graphs) < MORE_THAN_ALL_STREAMS:
+            graph = card.new_graph()
+            try:
+                with card.capturing(graph):
+                    forking(card, x, sides)()
+            except RuntimeError as error:
+                refused.append(graph)
+                if not re.search(OUT_OF_STREAMS, str(error)):
+                    raise
+                break
+            graphs.append(graph)
+        x.zero_()
+        for graph in graphs:
+            graph.replay()
+        assert x[-1, 0].item() == len(graphs)
+        for graph in graphs:
+            graph.reset()
+        return len(graphs)
+
+    first = {"one stream": count(0), "two streams": count(1)}
+    record(**first)
+    assert min(first.values()) > 0
+    assert {"one stream": count(0), "two streams": count(1)} == first

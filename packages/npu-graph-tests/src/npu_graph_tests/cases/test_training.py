@@ -1,0 +1,91 @@
+"""Whole models in graphs: graphed callables, a training step and torch.compile."""
+
+import copy
+
+import pytest
+import torch
+from torch import nn
+
+from accel_testkit import fallback, unsupported
+from accel_testkit.tensors import Tolerance, assert_close
+
+# Matrix units may add in any order. A stale batch or a lost step is off by a hundred times more.
+TOLERANCE = Tolerance(relative=1e-3, absolute=1e-4)
+
+
+def twin_models(card):
+    model = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 8))
+    return model, copy.deepcopy(model).to(card.device)
+
+
+def assert_same_parameters(actual, expected, part):
+    for (name, left), right in zip(actual.named_parameters(), expected.parameters(), strict=True):
+        assert_close(getattr(left, part), getattr(right, part), TOLERANCE, what=f"{name}.{part}")
+
+
+def test_graphed_callable_and_its_gradients(card):
+    reference, model = twin_models(card)
+    sample = torch.randn(4, 16, device=card.device, requires_grad=True)
+    graphed = card.api.make_graphed_callables(model, (sample,))
+    for _ in range(3):
+        x = torch.randn(4, 16, requires_grad=True)
+        on_card = x.detach().to(card.device).requires_grad_()
+        outputs = []
+        for network, batch in [(graphed, on_card), (reference, x)]:
+            network.zero_grad()
+            outputs.append(network(batch))
+            (outputs[-1] * outputs[-1]).sum().backward()
+        assert_close(*outputs, TOLERANCE)
+        assert_close(on_card.grad, x.grad, TOLERANCE, what="the input's gradient")
+        assert_same_parameters(model, reference, "grad")
+
+
+def test_captured_training_step(card):
+    def step(network, velocities, x, target):
+        loss = nn.functional.mse_loss(network(x), target)
+        parameters = list(network.parameters())
+        gradients = torch.autograd.grad(loss, parameters)
+        with torch.no_grad():  # SGD with momentum; torch.optim would import all of Dynamo
+            for index, parameter in enumerate(parameters):
+                parameter.sub_(velocities[index].mul_(0.9).add_(gradients[index]), alpha=0.1)
+        return loss.detach()
+
+    def at_rest(network):
+        return network, [torch.zeros_like(each) for each in network.parameters()]
+
+    reference, model = map(at_rest, twin_models(card))
+    batch = [torch.randn(4, 16), torch.randn(4, 8)]
+    on_card = [each.to(card.device) for each in batch]
+    with card.forked(card.capture_stream):
+        step(*model, *on_card)
+    step(*reference, *batch)
+    captured = card.capture(lambda: step(*model, *on_card))
+    for _ in range(5):
+        for static, fresh in zip(on_card, batch, strict=True):
+            static.copy_(fresh.normal_())
+        assert_close(captured.replay(), step(*reference, *batch), TOLERANCE, what="the loss")
+    assert_same_parameters(model[0], reference[0], "data")
+
+
+@pytest.mark.level("standard")
+@pytest.mark.configurations("queue0-plain", "queue1-expandable")  # Dynamo is slow to import
+def test_compile_with_the_graph_backend(card, monkeypatch):
+    def function(x, weights):
+        return torch.tanh(x @ weights) * 2 + x
+
+    backend = f"{card.device.type}graphs"
+    if backend not in torch.compiler.list_backends(exclude_tags=()):
+        unsupported(f"torch.compile has no backend {backend!r}")
+    graph_class = type(card.new_graph())
+    replay, replays = graph_class.replay, []
+    monkeypatch.setattr(graph_class, "replay", lambda graph: (replays.append(1), replay(graph)))
+    compiled = torch.compile(function, backend=backend, fullgraph=True)
+    try:
+        for _ in range(5):
+            inputs = [torch.randn(8, 16), torch.randn(16, 16)]
+            result = compiled(*(each.to(card.device) for each in inputs))
+            assert_close(result, function(*inputs), TOLERANCE)
+    finally:
+        torch.compiler.reset()
+    if not replays:
+        fallback("the results were right, but no graph was replayed")

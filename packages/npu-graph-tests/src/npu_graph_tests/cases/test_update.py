@@ -1,0 +1,126 @@
+"""External events, and updates of a graph's tasks between replays."""
+
+import pytest
+import torch
+
+from accel_testkit.tensors import assert_equal
+from npu_graph_tests.values import draw, scramble
+
+
+class Updatable:
+    """A captured `out = x + alpha * other`. It waits for its update, as attention does in vLLM."""
+
+    def __init__(self, card, x, other, out):
+        self.api, self.x, self.out = card.api, x, out
+        self.updated = card.api.ExternalEvent()
+        stream = card.api.current_stream()
+        self.updated.wait(stream)
+        self.updated.reset(stream)
+        self.api.graph_task_group_begin(stream)
+        torch.add(x, other, alpha=1, out=out)
+        self.group = self.api.graph_task_group_end(stream)
+
+    def update(self, other, alpha):
+        stream = self.api.current_stream()
+        self.api.graph_task_update_begin(stream, self.group)
+        torch.add(self.x, other, alpha=alpha, out=self.out)
+        self.api.graph_task_update_end(stream)
+        self.updated.record(stream)
+
+
+@pytest.fixture(autouse=True)
+def _needs_updates(card):
+    card.require("ExternalEvent", "graph_task_group_begin")
+
+
+def test_a_graph_waits_for_an_external_event(card):
+    x = draw().to(card.device)
+    ready = card.api.ExternalEvent()
+
+    def body():
+        ready.wait()
+        ready.reset()
+        return scramble(x, 1)
+
+    captured = card.capture(body)
+    for _ in range(3):
+        fresh = draw()
+        uploaded = fresh.to(card.device)
+        with card.forked(card.sides[0]):
+            card.delay()
+            x.copy_(uploaded)
+            ready.record()
+        assert_equal(captured.replay(), scramble(fresh, 1))
+
+
+def test_a_graph_releases_an_external_event(card):
+    x = draw().to(card.device)
+    done = card.api.ExternalEvent()
+
+    def body():
+        card.delay()
+        result = scramble(x, 1)
+        done.record()
+        return result
+
+    captured = card.capture(body)
+    for _ in range(3):
+        x.copy_(fresh := draw())
+        captured.replay()
+        with card.on(card.sides[0]):
+            done.wait()
+            done.reset()
+            assert_equal(captured.result + 1, scramble(fresh, 1) + 1)
+        card.api.synchronize()
+
+
+def test_updates_change_scalars_and_addresses(card, dtype):
+    start, others = draw(dtype), [draw(dtype) for _ in range(3)]
+    x, *on_card = (each.to(card.device) for each in [start, *others])
+    out = torch.empty_like(x)
+    captured = card.capture(lambda: Updatable(card, x, on_card[0], out))
+    for index, alpha in [(1, 2), (2, 3), (0, 1), (0, 3)]:
+        with card.forked(card.sides[0]):
+            captured.result.update(on_card[index], alpha)
+        captured.replay()
+        assert_equal(out, start + alpha * others[index])
+
+
+def test_an_update_changes_only_its_own_group(card):
+    start, other = draw(), draw()
+    x, on_card = start.to(card.device), other.to(card.device)
+    outs = [torch.empty_like(x) for _ in range(3)]
+    captured = card.capture(lambda: [Updatable(card, x, on_card, out) for out in outs])
+    alphas = [1, 1, 1]
+    for changed, alpha in [(1, 2), (2, 3), (0, 4)]:
+        alphas[changed] = alpha
+        with card.forked(card.sides[0]):
+            for index, task in enumerate(captured.result):
+                if index == changed:
+                    task.update(on_card, alpha)
+                else:
+                    task.updated.record()
+        captured.replay()
+        for index, out in enumerate(outs):
+            assert_equal(out, start + alphas[index] * other, what=f"group {index}'s result")
+
+
+@pytest.mark.parametrize("rounds", [40, pytest.param(2000, marks=pytest.mark.level("full"))])
+def test_a_fast_host_runs_rounds_ahead(card, rounds):
+    """Only stream waits order the rounds. If one is lost, an event is too, and a replay hangs."""
+    start, other = draw(), draw()
+    x, on_card = start.to(card.device), other.to(card.device)
+    out, total = torch.empty_like(x), torch.zeros_like(x)
+
+    def body():
+        task = Updatable(card, x, on_card, out)
+        card.delay()
+        total.add_(out)
+        return task
+
+    captured = card.capture(body)
+    for _ in range(rounds):
+        with card.forked(card.sides[0]):
+            captured.result.update(on_card, 3)
+        captured.replay()
+    assert_equal(total, rounds * (start + 3 * other))

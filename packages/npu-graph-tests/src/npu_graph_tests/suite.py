@@ -1,0 +1,68 @@
+"""The `npu-graph-tests` command: its configurations and its tables."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from accel_testkit import Configuration, Report, Run, Suite, Table, run_suite
+
+ALLOCATORS = {"plain": "expandable_segments:False", "expandable": "expandable_segments:True"}
+
+
+def _npu(queue: int, allocator: str, level: str, *, opt_in: bool = False) -> Configuration:
+    variables = {
+        "TASK_QUEUE_ENABLE": str(queue),
+        "ASCEND_LAUNCH_BLOCKING": "0",
+        "PYTORCH_NPU_ALLOC_CONF": ALLOCATORS[allocator],
+    }
+    return Configuration(f"queue{queue}-{allocator}", variables, level, opt_in)
+
+
+NPU_CONFIGURATIONS = [
+    _npu(0, "plain", "quick"),
+    _npu(1, "expandable", "quick"),
+    _npu(1, "plain", "standard"),
+    _npu(0, "expandable", "standard"),
+    _npu(2, "plain", "standard", opt_in=True),
+    Configuration("blocking", {"ASCEND_LAUNCH_BLOCKING": "1"}, "standard", opt_in=True),
+]
+# CUDA has no task queue.
+CUDA_CONFIGURATIONS = [
+    Configuration(f"queue0-{name}", {"PYTORCH_CUDA_ALLOC_CONF": setting})
+    for name, setting in ALLOCATORS.items()
+]
+
+
+def configurations(run: Run) -> list[Configuration]:
+    return CUDA_CONFIGURATIONS if run.device == "cuda" else NPU_CONFIGURATIONS
+
+
+def tables(report: Report) -> list[Table]:
+    found = [_facts(report, "Graphs that fit on a card", "one stream", "two streams")]
+    if not report.environment.get("simulated"):  # simulated times mean nothing
+        found.append(_facts(report, "Replay against eager", "eager µs", "replay µs", "speed-up"))
+    return [table for table in found if table.rows]
+
+
+def _facts(report: Report, title: str, *names: str) -> Table:
+    rows = [
+        [case.configuration, str(case.card), *(str(case.facts[name]) for name in names)]
+        for case in report.cases
+        if case.facts.keys() >= set(names)
+    ]
+    return Table(title, ["configuration", "card", *names], rows)
+
+
+SUITE = Suite(
+    name="npu-graph-tests",
+    description="Qualify graph capture, streams and events of torch_npu and CANN.",
+    cases=Path(__file__).with_name("cases"),
+    devices=("npu", "sim", "cuda"),
+    configurations=configurations,
+    tables=tables,
+    variables=("PYTORCH_NO_NPU_MEMORY_CACHING",),
+)
+
+
+def main() -> int:
+    return run_suite(SUITE)
