@@ -76,6 +76,15 @@ def test_one_bad_element_fails_all_but_the_operators_criterion(outputs, value):
         assert (result.row_errors > 1).nonzero().tolist() == [[35, 6]]
 
 
+def test_stat_rel_err_names_the_row_that_broke_its_own_limit(outputs):
+    out = outputs[0]
+    out[3, 1, out[3, 1].abs().argmax()] *= 1.03
+    out[35, 6, out[35, 6].abs().argmin()] *= 1.2
+    result = compare(outputs, INPUTS, "stat_rel_err")
+    assert "batch 2, token 3, head 6" in result.summary
+    assert (result.row_errors > 1).nonzero().tolist() == [[35, 6]]
+
+
 def test_strict_accepts_any_honest_rounding():
     out, lse = sparse_flash_mla(**INPUTS, rounding="exact")
     assert compare((out.bfloat16(), lse.float()), INPUTS)

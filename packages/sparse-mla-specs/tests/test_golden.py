@@ -125,6 +125,7 @@ def given(**changes):
         (given(sinks=[0.0, 0.0]), "sinks: must be a torch.Tensor"),
         (given(sinks=torch.zeros(3)), r"sinks: must have shape \(2,\)"),
         (given(softmax_scale=math.inf), "softmax_scale: must be a finite"),
+        (given(softmax_scale=math.nan), "softmax_scale: must be a finite"),
         (given(cmp_ratio=0), r"cmp_ratio: must be in \[1, 128\]"),
         (given(cmp_ratio=4.0), "cmp_ratio: must be an integer"),
         (given(ori_mask_mode=1), "ori_mask_mode: must be one of"),

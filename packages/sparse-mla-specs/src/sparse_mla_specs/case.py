@@ -81,7 +81,8 @@ class Case:
         self._check_size(memory_limit)
         present = self.tensors.keys() & set(LENGTH_TENSORS)
         lengths = {name: self.tensors[name].allocate() for name in present}
-        call = Call(**vars(self.sketch()) | lengths)
+        arguments: dict[str, Any] = {**vars(self.sketch()), **lengths}
+        call = Call(**arguments)
         geometry = fill_call_lengths(call, self.recipe, generator(self.name, 0))
         check_related(geometry, self.recipe.related)
 

@@ -14,6 +14,8 @@ from torch import Tensor
 from sparse_mla_specs.call import Call
 from sparse_mla_specs.criteria import (
     CRITERIA,
+    STAT_FLOOR,
+    STAT_THRESHOLDS,
     Array,
     Comparison,
     as_tensor,
@@ -58,7 +60,7 @@ def compare(
         results.append(result := CRITERIA[criterion](actual, golden))
         if not result:
             named = replace(result, summary=f"{name}: {result.summary}")
-            return locate_worst(named, actual, golden, call)
+            return locate_worst(named, actual, golden, call, criterion)
     return results[0]
 
 
@@ -77,9 +79,14 @@ def _wrong_form(outputs: object, call: Call) -> str | None:
     return None
 
 
-def locate_worst(result: Comparison, actual: Tensor, golden: Tensor, call: Call) -> Comparison:
-    """Add the row errors, in the operator's tolerance, and the worst row's place."""
+def locate_worst(
+    result: Comparison, actual: Tensor, golden: Tensor, call: Call, criterion: str
+) -> Comparison:
+    """Add the row errors, over what the criterion allows an element, and the worst row's place."""
     rtol, atol = operator_tolerance(actual.dtype)
+    if criterion == "stat_rel_err":
+        rtol = 10 * STAT_THRESHOLDS[actual.dtype]
+        atol = rtol * STAT_FLOOR
     got, want = actual.float(), golden.float()
     errors = ((got - want).abs() / (atol + rtol * want.abs())).nan_to_num(math.inf, math.inf)
     errors[same_values(got, want)] = 0

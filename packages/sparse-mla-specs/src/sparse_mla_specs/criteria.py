@@ -17,6 +17,7 @@ from sparse_mla_specs.errors import require
 Array: TypeAlias = Tensor | NDArray[Any]
 
 STAT_THRESHOLDS = {torch.float16: 2**-10, torch.bfloat16: 2**-7, torch.float32: 2**-13}
+STAT_FLOOR = 1e-7
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def stat_rel_err(actual: Array, golden: Array, threshold: float | None = None) -
     if not finite.any():
         return Comparison(True, "no finite element, and the others match")
     with np.errstate(over="ignore"):
-        errors = np.abs(a[finite] - g[finite]) / (np.abs(g[finite]) + 1e-7)
+        errors = np.abs(a[finite] - g[finite]) / (np.abs(g[finite]) + STAT_FLOOR)
     mean, largest = float(errors.mean()), float(errors.max())
     return Comparison(
         mean < threshold and largest < 10 * threshold,

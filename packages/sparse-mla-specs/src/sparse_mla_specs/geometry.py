@@ -133,7 +133,8 @@ def _extents(call: MetadataCall, operand: str) -> Extents:
     offsets, used = getattr(call, offsets_name), getattr(call, used_name)
     if offsets is None:
         longest = getattr(call, f"max_seqlen_{operand}")
-        unbounded = used is not None or getattr(call, f"{operand[:3]}_topk", 0)
+        topk: int = getattr(call, f"{operand[:3]}_topk", 0)
+        unbounded = used is not None or topk > 0
         if not longest and unbounded and operand != "q":
             longest = INT32_MAX
         elif not longest and used is not None:

@@ -57,6 +57,7 @@ class Schedule:
     merges: tuple[Merge, ...] = ()
 
     def encode(self, cube_cores: int, vector_cores: int) -> Tensor:
+        cubes: list[tuple[int, ...]]
         cubes = [(1, *core.start, *core.end, *core[2:]) for core in self.cores]
         # Idle paired cores still take part in the barriers, so they too get the loop count.
         idle = (0,) * (CUBE_WORDS - 1) + (self.cores[0].longest_loop,)

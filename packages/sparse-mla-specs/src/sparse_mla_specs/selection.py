@@ -35,7 +35,8 @@ class Rows:
         if self._steps == (self._inner, 1):
             return rows
         outer, inner = np.divmod(rows, self._inner)
-        return outer * self._steps[0] + inner * self._steps[1]
+        addresses: Ints = outer * self._steps[0] + inner * self._steps[1]
+        return addresses
 
 
 class Keys:

@@ -16,7 +16,7 @@ from sparse_mla_specs.signature import HEAD_DIM
 
 # Rows of 512 values that one step gathers. More would fall out of the cache, and fewer would
 # spend the time in Python.
-ROWS_PER_STEP = 1024
+ROWS_PER_STEP = 2048
 
 
 class Softmax:

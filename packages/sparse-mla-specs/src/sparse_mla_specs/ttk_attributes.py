@@ -42,7 +42,8 @@ def given_ranges(ranges: Sequence[Any] | None) -> dict[str, tuple[float, ...]]:
         require(holds, name, f"its range must be (low, high), got {entry!r}")
         defaults = zip(entry, DEFAULT_RANGES[name], strict=False)
         bounds = (*(default if end is None else end for end, default in defaults), *entry[2:])
-        holds = all(isinstance(end, Real) and not 1e300 < abs(end) < float("inf") for end in bounds)
+        holds = all(isinstance(end, Real) for end in bounds)
+        holds = holds and not any(1e300 < abs(end) < float("inf") for end in bounds)
         require(holds, name, f"its range must hold numbers, got {entry!r}")
         found[name] = bounds
     return found

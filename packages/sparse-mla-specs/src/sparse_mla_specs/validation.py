@@ -6,8 +6,8 @@ where they are interpreted: lengths in `geometry`, page ids and indices in `sele
 
 from __future__ import annotations
 
-import math
 from numbers import Integral, Real
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -82,8 +82,9 @@ def check_masks_and_layouts(call: Call | MetadataCall) -> None:
 
 
 def _check_scalars(call: Call) -> None:
-    scale: object = call.softmax_scale
-    finite = isinstance(scale, Real) and abs(scale) < 3.4e38 and math.isfinite(scale)
+    scale: Any = call.softmax_scale
+    is_number = isinstance(scale, Real)
+    finite = is_number and abs(scale) < 3.4e38
     require(finite, "softmax_scale", f"must be a finite float32 number, got {scale!r}")
     check_integer("topk_value_mode", call.topk_value_mode, 1, 2)
     flag = call.return_softmax_lse

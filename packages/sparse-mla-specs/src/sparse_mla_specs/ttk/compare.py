@@ -64,7 +64,8 @@ def _compare_output(output: Any, golden: Any, criterion: str, arguments: dict[st
     got, want = as_tensor(output).cpu(), as_tensor(golden).cpu()
     comparison = CRITERIA[criterion](got, want)
     if not comparison and arguments and got.numel() == want.numel():
-        comparison = locate_worst(comparison, got.reshape(want.shape), want, Call(**arguments))
+        got = got.reshape(want.shape)
+        comparison = locate_worst(comparison, got, want, Call(**arguments), criterion)
     return _result(comparison)
 
 
