@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "host_transport.hpp"
+#include "interface/compare_swap_loop.hpp"
 #include "mpi_library.hpp"
 
 namespace rocshmem4py {
@@ -59,6 +60,13 @@ class MpiTransport final : public HostTransport {
 
   std::uint64_t atomic(Atomic atomic, void* dest, std::uint64_t value, std::uint64_t cond,
                        int pe) override {
+    // On a window like this, Open MPI 5.0.11 computes 64-bit MPI_BAND, MPI_BOR and MPI_BXOR
+    // wrongly.
+    if (is_bitwise(atomic.op)) {
+      return compare_swap_loop(atomic, value, [&](Atomic step, auto operand, auto expected) {
+        return this->atomic(step, dest, operand, expected, pe);
+      });
+    }
     const Handle type = atomic.width == 4 ? uint32_ : uint64_;
     const std::size_t offset = offset_of(dest);
     // Leaked if the wait is abandoned, because MPI may still write to it.
@@ -242,10 +250,8 @@ class MpiTransport final : public HostTransport {
   const Handle uint64_ = handles_.at("UINT64_T");
   const int any_source_ = static_cast<int>(handles_.at("ANY_SOURCE"));
   // In the order of AtomicOp. Compare-and-swap has a call of its own.
-  const std::array<Handle, 8> operations_{
-      handles_.at("NO_OP"), handles_.at("REPLACE"), 0,
-      handles_.at("SUM"),   handles_.at("SUM"),     handles_.at("BAND"),
-      handles_.at("BOR"),   handles_.at("BXOR")};
+  const std::array<Handle, 5> operations_{handles_.at("NO_OP"), handles_.at("REPLACE"), 0,
+                                          handles_.at("SUM"), handles_.at("SUM")};
   Mapping mapping_;
   Handle window_ = 0;
   std::vector<std::atomic<bool>> unflushed_;

@@ -15,9 +15,6 @@ _HANDLES = (
     "NO_OP",
     "REPLACE",
     "SUM",
-    "BAND",
-    "BOR",
-    "BXOR",
     "INFO_NULL",
     "ERRORS_RETURN",
 )

@@ -32,6 +32,8 @@ def mpiexec_environment() -> dict[str, str]:
         "OMPI_MCA_pml": "ob1",
         "OMPI_MCA_osc": "^ucx",
         "OMPI_MCA_btl": "self,sm",
+        # Unlike files in /dev/shm, these segments vanish even if mpiexec itself is killed.
+        "OMPI_MCA_shmem": "sysv",
         "UCX_TLS": "sm,self",
     }
     if os.geteuid() == 0:

@@ -251,7 +251,7 @@ int select_device(int index) {
 const rocshmem4py::Plugin* rocshmem4py_plugin() {
   using namespace rocshmem4py;
   static const Plugin plugin{
-      [](const Options& options) -> Transport* { return new RocshmemTransport(options); },
-      kVersion, unique_id, synchronize, select_device};
+      [](const Options& options) -> Transport* { return new RocshmemTransport(options); }, kVersion,
+      unique_id, synchronize, select_device};
   return &plugin;
 }

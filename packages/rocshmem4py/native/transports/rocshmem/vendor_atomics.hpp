@@ -4,6 +4,7 @@
 
 #include <rocshmem/rocshmem.hpp>
 
+#include "interface/compare_swap_loop.hpp"
 #include "interface/transport.hpp"
 
 namespace rocshmem4py {
@@ -40,13 +41,6 @@ namespace rocshmem4py {
     break;                                                                                       \
   }
 
-inline std::uint64_t updated(AtomicOp op, std::uint64_t old, std::uint64_t value) {
-  if (op == AtomicOp::bit_and) return old & value;
-  if (op == AtomicOp::bit_or) return old | value;
-  if (op == AtomicOp::bit_xor) return old ^ value;
-  return value;
-}
-
 inline std::uint64_t vendor_atomic(Atomic atomic, void* dest, std::uint64_t value,
                                    std::uint64_t cond, int pe) {
   switch (atomic.type) {
@@ -64,18 +58,9 @@ inline std::uint64_t vendor_atomic(Atomic atomic, void* dest, std::uint64_t valu
       break;
   }
 
-  // The rest works on bit patterns, which also keeps NaN and -0.0 intact.
-  const AtomicType bits = atomic.width == 4 ? AtomicType::uint32_ : AtomicType::uint64_;
-  const Atomic fetch{AtomicOp::fetch, bits, atomic.width, true};
-  const Atomic compare_swap{AtomicOp::compare_swap, bits, atomic.width, true};
-  std::uint64_t old = vendor_atomic(fetch, dest, 0, 0, pe);
-  if (atomic.op == AtomicOp::fetch) return old;
-  for (;;) {
-    const std::uint64_t found =
-        vendor_atomic(compare_swap, dest, updated(atomic.op, old, value), old, pe);
-    if (found == old) return old;
-    old = found;
-  }
+  return compare_swap_loop(atomic, value, [&](Atomic step, auto operand, auto expected) {
+    return vendor_atomic(step, dest, operand, expected, pe);
+  });
 }
 
 #undef ROCSHMEM4PY_INTEGER

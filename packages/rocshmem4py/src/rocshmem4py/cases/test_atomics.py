@@ -41,16 +41,18 @@ def test_edge_values(pe, ctype, op):
     pe.settle()
 
     news = [wrap(ctype, OPERATIONS[op].model(old, *operands)) for old, operands in cases]
-    found, wanted = shared.read(), memory(pe.rank, news)
-    for index, (old, operands) in enumerate(cases):
-        what = f"{op}{operands} on {old}"
-        word = slice(3 * index, 3 * index + 3)
-        expect(found[word], wanted[word], f"the word and its neighbours after {what}")
-        if fetches(op):
-            assert type(returned[index]) is type(old), f"{what} returned {returned[index]!r}"
-            expect(np.array(returned[index], shared.dtype), old, f"the result of {what}")
-        else:
-            assert returned[index] is None, f"{what} returned {returned[index]!r}"
+
+    def trial(index):
+        old, operands = cases[index]
+        return f"{op}({', '.join(map(str, operands))}) on {old}"
+
+    def place(index):
+        return f"{('below', 'after', 'above')[index % 3]} {trial(index // 3)}"
+
+    expect(shared.read(), memory(pe.rank, news), "memory", place)
+    assert set(map(type, returned)) == {type(olds[0] if fetches(op) else None)}, returned
+    if fetches(op):
+        expect(np.array(returned, shared.dtype), olds, "results", lambda at: f"of {trial(at)}")
 
 
 @pytest.mark.parametrize("ctype", ["int", "uint64"])

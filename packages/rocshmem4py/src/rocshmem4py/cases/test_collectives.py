@@ -74,11 +74,9 @@ def test_alltoall(pe, form, nbytes, shape):
             call("alltoallmem", form, team, dest.address, source.address, nbytes)
             start = members.index(pe.rank) * nbytes
             blocks = [pe.data(rank, total)[start : start + nbytes] for rank in members]
-        else:
-            pe.meet()
-        expect_blocks(pe, dest, blocks, "dest")
-        if pe.rank in members:
-            pe.meet()
+        expect_blocks(pe, dest, blocks, "dest, as the call returns")
+        pe.meet()
+        expect_blocks(pe, dest, blocks, "dest, once all have returned")
 
 
 @on_teams
@@ -90,11 +88,9 @@ def test_fcollect(pe, nbytes, shape):
         if pe.rank in members:
             shmem.rocshmem_fcollectmem(team, dest.address, source.address, nbytes)
             blocks = [pe.data(rank, nbytes) for rank in members]
-        else:
-            pe.meet()
-        expect_blocks(pe, dest, blocks, "dest")
-        if pe.rank in members:
-            pe.meet()
+        expect_blocks(pe, dest, blocks, "dest, as the call returns")
+        pe.meet()
+        expect_blocks(pe, dest, blocks, "dest, once all have returned")
 
 
 def operand(pe, rank, count, dtype):

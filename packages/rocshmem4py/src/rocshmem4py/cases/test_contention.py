@@ -17,15 +17,34 @@ def test_no_update_is_lost(pe, ctype, op):
     call, arguments = atomic(ctype, op), (word.address, step, 0) if step > 1 else (word.address, 0)
     mine = [call(*arguments) for _ in pe.race()]
     rocshmem_quiet()
-    tickets = [ticket for theirs in pe.gather(mine) for ticket in theirs]
+    everyone = pe.gather(
+        np.array(mine if fetches(op) else [0] * len(mine), word.dtype), to_all=False
+    )
     if pe.rank != 0:
         return
+    tickets = np.concatenate(everyone)
     total = wrap(ctype, start + step * len(tickets))
     expect(word.read(), total, f"the counter after {len(tickets)} updates")
     if fetches(op):
         steps = np.arange(len(tickets), dtype=word.dtype) * word.dtype.type(step)
         wanted = np.sort(steps + word.dtype.type(start))
-        expect(np.sort(np.array(tickets, word.dtype)), wanted, "the tickets")
+        expect(np.sort(tickets), wanted, "the tickets")
+
+
+@pytest.mark.parametrize("ctype", ["uint32", "uint64"])
+def test_different_operations_exclude_each_other(pe, ctype):
+    """A library may do one in hardware and another under a lock. The count is in the low bits."""
+    word, top = pe.share([0], DTYPES[ctype]), limits(ctype)[1] // 2 + 1
+    add, swap, xor = (atomic(ctype, op) for op in ("fetch_add", "compare_swap", "fetch_xor"))
+    added = flips = 0
+    for _ in pe.race():
+        guess = add(word.address, 1, 0) + 1
+        added += 1 + (swap(word.address, guess, guess + 1, 0) == guess)
+        xor(word.address, top, 0)
+        flips += 1
+    rocshmem_quiet()
+    added, flips = np.sum(pe.gather((added, flips)), axis=0).tolist()
+    expect(word.read(0), added + flips % 2 * top, "the word")
 
 
 @pytest.mark.parametrize(("ctype", "op"), pairs("swap"))
@@ -34,11 +53,11 @@ def test_each_swapped_token_comes_out_once(pe, ctype, op):
     swap = atomic(ctype, op)
     taken = [swap(word.address, 1 + lap * pe.size + pe.rank, 0) for lap in pe.race()]
     rocshmem_quiet()
-    everyone = pe.gather(taken)
+    everyone = pe.gather(np.array(taken, word.dtype), to_all=False)
     if pe.rank != 0:
         return
     given = [1 + np.arange(len(laps)) * pe.size + rank for rank, laps in enumerate(everyone)]
-    found = np.concatenate([word.read(), *(np.array(laps, word.dtype) for laps in everyone)])
+    found = np.concatenate([word.read(), *everyone])
     expect(np.sort(found), np.sort(np.concatenate([[0], *given])), "the tokens")
 
 

@@ -7,7 +7,7 @@ import rocshmem4py as shmem
 from rocshmem4py.suite.pe import expect
 
 # Odd sizes at odd offsets, and sizes on both sides of where libraries change their method.
-SPANS = [(0, 0), (1, 1), (7, 3), (8, 8), (4099, 5), ((64 << 10) + 1, 0), ((2 << 20) + 3, 1)]
+SPANS = [(0, 0), (1, 1), (7, 3), (8, 8), (4099, 5), ((64 << 10) + 1, 0), ((1 << 20) + 3, 1)]
 GUARD = 64
 FORMS = {"blocking": ("", ()), "nbi": ("_nbi", ()), "stream": ("_on_stream", (0,))}
 

@@ -74,7 +74,8 @@ class Crew(ExitStack):
             if kinds == {Finished}:
                 return
             assert kinds == {Gather}, "some PEs finished the case while others were gathering"
-            self._send([message.value for message in messages])
+            values = [message.value for message in messages]
+            self._send(values if messages[0].to_all else [], first=values)
 
     def finish(self) -> None:
         self._send(None)
@@ -101,10 +102,11 @@ class Crew(ExitStack):
         self._job.kill()
         self._job.wait()
 
-    def _send(self, message: object) -> None:
-        for channel in self._channels.values():
+    def _send(self, message: object, first: object = None) -> None:
+        """PE 0 gets `first` instead, if there is one."""
+        for rank, channel in self._channels.items():
             with suppress(OSError):  # the next receive finds the death
-                channel.send(message)
+                channel.send(first if first and rank == 0 else message)
 
     def _hear_from_all(self) -> list[Any]:
         heard: dict[int, Any] = {}

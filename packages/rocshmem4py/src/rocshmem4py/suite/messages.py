@@ -20,6 +20,8 @@ class Order:
 @dataclass(frozen=True)
 class Gather:
     value: Any
+    to_all: bool
+    """Or else to PE 0 alone."""
 
 
 class Finished:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection
 from types import SimpleNamespace
 from typing import Any
@@ -79,9 +79,9 @@ class PE:
         while self._allocations:
             rocshmem4py.rocshmem_free(self._allocations.pop())
 
-    def gather(self, value: Any) -> list[Any]:
+    def gather(self, value: Any, to_all: bool = True) -> list[Any]:
         """Every PE's value. It travels through the worker, not through the library."""
-        self._channel.send(Gather(value))
+        self._channel.send(Gather(value, to_all))
         return list(self._channel.recv())
 
     def meet(self) -> None:
@@ -109,7 +109,9 @@ class PE:
             yield lap
 
 
-def expect(actual: ArrayLike, wanted: ArrayLike, what: str) -> None:
+def expect(
+    actual: ArrayLike, wanted: ArrayLike, what: str, where: Callable[[int], str] = "at {}".format
+) -> None:
     """Compares bit for bit, so NaN equals NaN and -0.0 differs from 0.0."""
     found = np.atleast_1d(actual)
     right = np.atleast_1d(np.asarray(wanted, found.dtype))
@@ -118,8 +120,8 @@ def expect(actual: ArrayLike, wanted: ArrayLike, what: str) -> None:
     bits = f"u{found.itemsize}"
     wrong = np.flatnonzero(found.view(bits) != right.view(bits))
     if wrong.size:
-        first = wrong[0]
+        first = int(wrong[0])
         raise AssertionError(
             f"{what}: {wrong.size} of {found.size} values are wrong. "
-            f"The first, at {first}, is {found[first]}, not {right[first]}"
+            f"The first, {where(first)}, is {found[first]}, not {right[first]}"
         )
