@@ -4,6 +4,7 @@ from acl_sim.operators.signature import op
 
 ROWS = [
     op("InplaceCopy", "x: Out, source", "source.expand_as(x)"),
+    op("ForeachCopy", "sources: Tensor[], out: Out[]", "sources"),
     op("Cast", "x, dtype: dtype, out", "x.to(dtype)"),
     op("InplaceZero", "x: Out", "x.zero_()"),
     op("InplaceOne", "x: Out", "x.fill_(1)"),

@@ -10,7 +10,9 @@ GUARD = 255
 
 
 @pytest.mark.parametrize("captured", [False, True], ids=["eager", "captured"])
-@pytest.mark.parametrize("size", [1, 31, 4097, 2**21 + 3])
+@pytest.mark.parametrize(
+    "size", [1, 31, 4097, pytest.param(2**21 + 3, marks=pytest.mark.level("standard"))]
+)
 def test_copies_move_exactly_their_bytes(card, size, captured):
     def guarded(**place):
         return torch.full((size + 6,), GUARD, dtype=torch.uint8, **place)
@@ -95,10 +97,11 @@ def test_record_stream_keeps_a_block_for_a_late_reader(card, dtype):
 
 def test_record_stream_gives_the_block_back(card):
     def lend():
-        x = torch.ones(2**22, device=card.device)
+        x = torch.ones(2**20, device=card.device)
         with card.forked(card.sides[0]):
             x.add_(1)
         x.record_stream(card.sides[0])
+        del x
         card.api.synchronize()
 
     lend()

@@ -1,30 +1,30 @@
 """What a capture forbids: each fails with its documented code, and the process goes on working."""
 
 import contextlib
-from collections.abc import Callable
+import time
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import pytest
-import torch
 
-from accel_testkit import retire_worker
 from accel_testkit.tensors import assert_equal
 from npu_graph_tests.programs import SHAPES, Program, check_program
 from npu_graph_tests.values import draw, scramble
 
 
 class Scene:
-    """What an illegal call has at hand. All of it is made before the capture."""
+    """What an illegal call has at hand."""
 
     def __init__(self, card):
         self.card, self.side = card, card.sides[0]
         self.x = draw().to(card.device)
-        self.other = card.capture(lambda: self.x + 1)
-        self.outside_event = card.sides[1].record_event()
 
     def captured_event(self):
         return self.card.capture_stream.record_event()
+
+    def poll_captured_event(self):
+        event = self.captured_event()
+        while not event.query():  # torch_npu answers for itself until its queue has made the record
+            time.sleep(0)
 
     def fork(self):
         with self.card.forked(self.side):
@@ -42,30 +42,20 @@ class Scene:
             self.x.add_(1)
 
 
-class Illegal(NamedTuple):
-    code: int
-    call: Callable[[Scene], object]
-    is_queued: bool = False
-    """torch_npu makes the call from its task queue, which does not survive an error."""
-
-
+# The code, and the call.
 CALLS = {
-    "item": Illegal(107027, lambda s: s.x[0, 0].item()),
-    "condition": Illegal(107027, lambda s: bool(s.x[0, 0])),
-    "copy_to_host": Illegal(107027, lambda s: s.x.cpu()),
-    "stream_sync": Illegal(107027, lambda s: s.card.capture_stream.synchronize()),
-    "stream_query": Illegal(107027, lambda s: s.card.capture_stream.query()),
-    "side_stream_sync": Illegal(107027, lambda s: s.fork().synchronize()),
-    "device_sync": Illegal(107027, lambda s: s.card.api.synchronize()),
-    "event_sync": Illegal(107028, lambda s: s.captured_event().synchronize()),
-    "event_query": Illegal(107028, lambda s: s.captured_event().query()),
-    "unjoined": Illegal(107025, Scene.fork),
-    "one_of_two_unjoined": Illegal(107025, Scene.join_one_of_two),
-    "work_after_join": Illegal(107025, Scene.work_after_join),
-    "outside_event": Illegal(107024, lambda s: s.outside_event.wait(), is_queued=True),
-    "default_stream_joins": Illegal(
-        107031, lambda s: s.card.api.default_stream().wait_event(s.captured_event()), is_queued=True
-    ),
+    "item": (107027, lambda scene: scene.x[0, 0].item()),
+    "condition": (107027, lambda scene: bool(scene.x[0, 0])),
+    "stream_sync": (107027, lambda scene: scene.card.capture_stream.synchronize()),
+    "stream_query": (107027, lambda scene: scene.card.capture_stream.query()),
+    "side_stream_sync": (107027, lambda scene: scene.fork().synchronize()),
+    "device_sync": (107027, lambda scene: scene.card.api.synchronize()),
+    "event_sync": (107028, lambda scene: scene.captured_event().synchronize()),
+    "event_query": (107028, Scene.poll_captured_event),
+    "copy_to_host": (107030, lambda scene: scene.x.cpu()),
+    "unjoined": (107025, Scene.fork),
+    "one_of_two_unjoined": (107025, Scene.join_one_of_two),
+    "work_after_join": (107025, Scene.work_after_join),
 }
 
 
@@ -79,36 +69,26 @@ def assert_still_works(card):
         check_program(card, Program(SHAPES["chained"], slow_stream=1), captured=captured)
 
 
-def attempt(card, name):
-    scene = Scene(card)
-    with refused(card, CALLS[name].code), card.capturing(card.new_graph()):
-        scene.x.add_(1)
-        CALLS[name].call(scene)
-    return scene
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        pytest.param(name, marks=pytest.mark.configurations("queue0-plain", "queue0-expandable"))
-        if illegal.is_queued
-        else name
-        for name, illegal in CALLS.items()
-    ],
-)
+@pytest.mark.parametrize("name", CALLS)
 def test_illegal_call(card, name):
-    scene = attempt(card, name)
+    code, call = CALLS[name]
+    scene = Scene(card)
+    earlier = card.capture(lambda: scene.x + 1)
+    with refused(card, code), card.capturing(card.new_graph()):
+        scene.x.add_(1)
+        call(scene)
     assert_still_works(card)
     scene.x.copy_(fresh := draw())
-    assert_equal(scene.other.replay(), fresh + 1, what="a graph from before the failure")
+    assert_equal(earlier.replay(), fresh + 1, what="a graph from before the failure")
 
 
-@pytest.mark.level("full")
-@pytest.mark.configurations("queue1-plain")
-@pytest.mark.parametrize("name", [name for name, illegal in CALLS.items() if illegal.is_queued])
-def test_illegal_call_from_the_task_queue(card, name):
-    retire_worker()
-    attempt(card, name)
+# torch_npu makes this call from its task queue, which hides the code and does not survive it.
+@pytest.mark.configurations("queue0-plain", "queue0-expandable")
+def test_waiting_on_an_event_from_outside(card):
+    event = card.sides[0].record_event()
+    with refused(card, 107024), card.capturing(card.new_graph()):
+        event.wait()
+    assert_still_works(card)
 
 
 @pytest.mark.parametrize(

@@ -38,7 +38,9 @@ def test_every_replay_runs_once(card, replays):
     assert_equal(total, start + replays)
 
 
-@pytest.mark.parametrize("tasks", [1, 1100, pytest.param(9000, marks=pytest.mark.level("standard"))])
+@pytest.mark.parametrize(
+    "tasks", [1, 1100, pytest.param(9000, marks=pytest.mark.level("standard"))]
+)
 def test_every_task_of_a_graph_runs_once(card, tasks):
     start = draw()
     total = start.to(card.device)

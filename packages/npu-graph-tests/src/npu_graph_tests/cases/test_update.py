@@ -53,7 +53,7 @@ def test_a_graph_waits_for_an_external_event(card):
         assert_equal(captured.replay(), scramble(fresh, 1))
 
 
-def test_a_graph_releases_an_external_event(card):
+def test_an_external_event_orders_two_graphs(card):
     x = draw().to(card.device)
     done = card.api.ExternalEvent()
 
@@ -63,14 +63,18 @@ def test_a_graph_releases_an_external_event(card):
         done.record()
         return result
 
-    captured = card.capture(body)
+    def follow():
+        done.wait()
+        done.reset()
+        return first.result + 1
+
+    first = card.capture(body)
+    second = card.capture(follow)
     for _ in range(3):
         x.copy_(fresh := draw())
-        captured.replay()
+        first.replay()
         with card.on(card.sides[0]):
-            done.wait()
-            done.reset()
-            assert_equal(captured.result + 1, scramble(fresh, 1) + 1)
+            assert_equal(second.replay(), scramble(fresh, 1) + 1)
         card.api.synchronize()
 
 

@@ -1,7 +1,9 @@
 #include "findings.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
 #include <cstdio>
-#include <fstream>
 #include <unordered_set>
 
 #include "entry.h"
@@ -15,12 +17,14 @@ void report_finding(const std::string &kind, const std::string &identity,
     static auto &reported = *new std::unordered_set<std::string>;
     if (!settings().check || reported.size() >= most_findings) return;
     if (!reported.insert(kind + identity).second) return;
-    std::fprintf(stderr, "acl-sim: %s: %s\n", kind.c_str(), details.c_str());
-    if (reported.size() == most_findings)
-        std::fputs("acl-sim: no more findings are shown\n", stderr);
-    if (!settings().findings.empty()) {
-        std::ofstream(settings().findings, std::ios::app) << kind << '\n';
+    const char *ending = reported.size() == most_findings ? "\n  no more findings are shown" : "";
+    const std::string finding = text(kind, ": ", details, ending);
+    // `acl-sim run` shows what the file gets, since a test runner may hide this process's output.
+    const int file = open(settings().findings.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
+    if (file < 0 || write(file, finding.c_str(), finding.size() + 1) < 0) {
+        std::fprintf(stderr, "acl-sim: %s\n", finding.c_str());
     }
+    if (file >= 0) close(file);
 }
 
 const char *intern(const std::string &text) {

@@ -28,7 +28,7 @@ struct Settings {
     uint64_t seed;
     bool check;
     double patience;       // seconds for which a stuck wait may hope for another thread
-    std::string findings;  // a file that gets one line for each finding
+    std::string findings;  // a file that gets each finding, ended by a null byte
     Fault fault;
     int fault_card;  // -1 for every card
 };
