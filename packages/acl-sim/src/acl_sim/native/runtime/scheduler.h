@@ -92,7 +92,7 @@ public:
     // Runs host code with the runtime unlocked.
     template <typename Code>
     void unlocked(Lock &lock, Code &&code) {
-        ++host_code_running_, ++host_code_depth_;
+        ++host_code_running_, ++host_code_depth_, ++host_code_calls_;
         lock.unlock();
         code();
         lock.lock();
@@ -104,6 +104,7 @@ public:
     const Clock &tick_host();
     const Clock &settled_clock() const;
     uint64_t issued() const { return issued_; }
+    uint64_t host_code_calls() const { return host_code_calls_; }
 
 private:
     struct BySlot {
@@ -127,6 +128,7 @@ private:
     std::set<size_t> free_slots_;
     size_t slots_ = host_slot + 1;
     uint64_t issued_ = 0, backlog_ = 0, backlog_limit_, changes_ = 0, ticks_ = 0;
+    uint64_t host_code_calls_ = 0;
     int host_code_running_ = 0;
     static inline thread_local int host_code_depth_ = 0;
     std::shared_ptr<const Clock> host_clock_;

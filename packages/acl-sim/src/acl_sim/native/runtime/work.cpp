@@ -70,7 +70,7 @@ public:
     void watch_pinned_source(const void *from) {
         const Region *region = memory().find(from);
         if (!region || region->device != on_host || region->freed) return;
-        watched_ = {from, region->writes, digest(from)};
+        watched_ = {from, writes_in_stream_order(*region), digest(from)};
     }
 
 protected:
@@ -87,6 +87,11 @@ private:
         size_t digest;
     };
 
+    // A callback may have written the buffer too, in its turn.
+    static uint64_t writes_in_stream_order(const Region &region) {
+        return region.writes + scheduler().host_code_calls();
+    }
+
     size_t digest(const void *host) const {
         const char *bytes = memory().find(host)->host_address(reinterpret_cast<uintptr_t>(host));
         return std::hash<std::string_view>()({bytes, size_});
@@ -94,7 +99,7 @@ private:
 
     void check_source() const {
         const Region &region = *memory().find(watched_->source);
-        if (region.writes != watched_->runtime_writes ||
+        if (writes_in_stream_order(region) != watched_->runtime_writes ||
             digest(watched_->source) == watched_->digest)
             return;
         const std::string call = describe_call(name(), call_site());
