@@ -7,8 +7,8 @@ import pytest
 _retirement: list[bool] = []
 
 
-class Fallback(BaseException):
-    """Not an `Exception`, so that a case's own handlers and Hypothesis let it through."""
+class Fallback(pytest.skip.Exception):  # type: ignore[name-defined, misc]
+    """A skip: a case's handlers and Hypothesis let it through, and pytest formats no traceback."""
 
 
 def fallback(reason: str) -> NoReturn:
