@@ -61,7 +61,11 @@ void refuse_type(PyObject* object, const char* name, const char* wanted) {
 
 void refuse_range(PyObject* object, const char* name, const std::string& range) {
   PyErr_Clear();
-  fail(Cause::overflow, name, " ", repr(object), " is out of range: it must be from ", range);
+  // Python refuses to print an integer of thousands of digits.
+  const bool printable = Reference(PyObject_Repr(object)) != nullptr;
+  PyErr_Clear();
+  fail(Cause::overflow, name, printable ? " " + repr(object) : "",
+       " is out of range: it must be from ", range);
 }
 
 std::string Element::name() const {
@@ -111,6 +115,9 @@ void Region::read_buffer(PyObject* object) {
 
 void Region::read_tensor(PyObject* object) {
   if (call(object, "is_contiguous").get() != Py_True) refuse_strides();
+  if (call(object, "is_conj").get() == Py_True || call(object, "is_neg").get() == Py_True) {
+    fail(Cause::value, name, " is a lazy view, whose memory holds other values: clone it");
+  }
   address =
       reinterpret_cast<char*>(to_number<std::uintptr_t>(call(object, "data_ptr").get(), name));
   element.bytes = to_number<std::size_t>(call(object, "element_size").get(), name);

@@ -9,6 +9,8 @@ import sysconfig
 def mpiexec_command() -> list[str]:
     """The user's choice, else the mpiexec of an MPI wheel in this environment, else PATH's."""
     if chosen := shlex.split(os.environ.get("ROCSHMEM4PY_MPIEXEC", "")):
+        if shutil.which(chosen[0]) is None:
+            raise FileNotFoundError(f"ROCSHMEM4PY_MPIEXEC names {chosen[0]!r}, which is no command")
         return chosen
     found = shutil.which("mpiexec", path=sysconfig.get_path("scripts")) or shutil.which("mpiexec")
     if found is None:

@@ -16,7 +16,7 @@ namespace rocshmem4py {
     return 0;                                                                          \
   }                                                                                    \
   if (!atomic.fetches && atomic.op == AtomicOp::add) {                                 \
-    rocshmem::rocshmem_##name##_atomic_add(static_cast<Type*>(dest), Type(value), pe); \
+    rocshmem::rocshmem_##name##_atomic_add(static_cast<Type*>(dest), (Type)value, pe); \
     return 0;                                                                          \
   }
 

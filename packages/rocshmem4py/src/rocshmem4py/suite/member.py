@@ -26,7 +26,7 @@ def _libraries() -> dict[str, Any]:
 
 def _run(order: Order, channel: Connection) -> Finished | Failure:
     # The worker's own stack would only show that it is waiting for the PEs.
-    faulthandler.dump_traceback_later(order.timeout * 0.9)
+    faulthandler.dump_traceback_later(order.timeout / 2)
     try:
         pe = PE(channel, order.seed, order.effort)
         getattr(importlib.import_module(order.module), order.function)(pe, **order.arguments)
