@@ -65,7 +65,7 @@ class PE:
         self._seed = seed
         self._allocations: list[int] = []
 
-    def share(self, values: ArrayLike, dtype: DTypeLike = None) -> Shared:
+    def share(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Shared:
         """Collectively allocate an array, which is filled on every PE when this returns."""
         initial = np.asarray(values, dtype)
         self._allocations.append(rocshmem4py.rocshmem_malloc(initial.nbytes))
