@@ -8,8 +8,11 @@ endif()
 enable_language(CXX)
 include(native/transport.cmake)
 
-set(PYBIND11_FINDPYTHON ON)
-find_package(pybind11 CONFIG REQUIRED)
+# Python is asked, since pybind11 need not be in the same site folder as the build backend.
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
+                OUTPUT_VARIABLE pybind11_home OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(pybind11 CONFIG REQUIRED HINTS "${pybind11_home}")
 
 # One translation unit, which builds fastest and lets the checks inline into the hot calls.
 set(calls allocations arguments atomics barriers collectives fastcall heap job meeting memory
