@@ -1,26 +1,20 @@
-"""Operators that compute each element on its own."""
+"""Arithmetic, comparison and logic on each element."""
 
 from acl_sim.operators.signature import op
 
-# The aclnn name, then ATen's.
-UNARY = {
-    "Abs": "abs",
-    "Cos": "cos",
-    "Exp": "exp",
-    "Log": "log",
-    "Neg": "neg",
-    "Reciprocal": "reciprocal",
-    "Relu": "relu",
-    "Rsqrt": "rsqrt",
-    "Sigmoid": "sigmoid",
-    "Sin": "sin",
-    "Sqrt": "sqrt",
-    "Tanh": "tanh",
-}
+# ATen has each under the same name, in lower case.
+UNARY = """
+    Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Erfinv Exp Exp2 Expm1 Floor Frac
+    Log Log10 Log1p Log2 Neg Reciprocal Round Rsqrt Sin Sinc Sinh Sqrt Tan Tanh Trunc
+"""
+UNARY_WITHOUT_IN_PLACE = "Abs IsFinite IsNegInf IsPosInf Sign Signbit"
 # The aclnn names for a tensor and for a scalar as the second operand, then ATen's.
 BINARY = [
     ("Mul", "Muls", "mul"),
     ("Div", "Divs", "div"),
+    ("FloorDivide", "FloorDivides", "floor_divide"),
+    ("FmodTensor", "FmodScalar", "fmod"),
+    ("RemainderTensorTensor", "RemainderTensorScalar", "remainder"),
     ("PowTensorTensor", "PowTensorScalar", "pow"),
     ("EqTensor", "EqScalar", "eq"),
     ("NeTensor", "NeScalar", "ne"),
@@ -28,16 +22,39 @@ BINARY = [
     ("LeTensor", "LeScalar", "le"),
     ("GtTensor", "GtScalar", "gt"),
     ("GeTensor", "GeScalar", "ge"),
-    ("RemainderTensorTensor", "RemainderTensorScalar", "remainder"),
+    ("BitwiseAndTensor", "BitwiseAndScalar", "bitwise_and"),
+    ("BitwiseOrTensor", "BitwiseOrScalar", "bitwise_or"),
+    ("BitwiseXorTensor", "BitwiseXorScalar", "bitwise_xor"),
+    ("LeftShift", "LeftShifts", "bitwise_left_shift"),
+    ("ClampMinTensor", "ClampMin", "clamp_min"),
+    ("ClampMaxTensor", "ClampMax", "clamp_max"),
+    ("XLogYTensor", "XLogYScalarOther", "xlogy"),
 ]
 SCALED = [("Add", "Adds", "add"), ("Sub", "Subs", "sub"), ("Rsub", "Rsubs", "rsub")]
+TENSORS_ONLY = {
+    "Atan2": "atan2",
+    "Complex": "complex",
+    "Gcd": "gcd",
+    "LogAddExp": "logaddexp",
+    "LogAddExp2": "logaddexp2",
+    "LogicalAnd": "logical_and",
+    "LogicalOr": "logical_or",
+    "LogicalXor": "logical_xor",
+    "Maximum": "maximum",
+    "Minimum": "minimum",
+    "Polar": "polar",
+    "RightShift": "bitwise_right_shift",
+}
+ROUNDED_DIVISION = 'torch.div(x, other, rounding_mode="trunc" if mode == 1 else "floor")'
+OPERANDS = ("Tensor", "Scalar")
 
 ROWS = [
-    *(op(name, "x, out", f"torch.{aten}(x)", in_place=True) for name, aten in UNARY.items()),
+    *(op(name, "x, out", f"torch.{name.lower()}", in_place=True) for name in UNARY.split()),
+    *(op(name, "x, out", f"torch.{name.lower()}") for name in UNARY_WITHOUT_IN_PLACE.split()),
     *(
-        op(name, f"x, other: {kind}, out", f"torch.{aten}(x, other)", in_place=True)
+        op(name, f"x, other: {kind}, out", f"torch.{aten}", in_place=True)
         for *names, aten in BINARY
-        for name, kind in zip(names, ("Tensor", "Scalar"), strict=True)
+        for name, kind in zip(names, OPERANDS, strict=True)
     ),
     *(
         op(
@@ -47,15 +64,31 @@ ROWS = [
             in_place=True,
         )
         for *names, aten in SCALED
-        for name, kind in zip(names, ("Tensor", "Scalar"), strict=True)
+        for name, kind in zip(names, OPERANDS, strict=True)
+    ),
+    *(
+        op(name, "x, other, out", f"torch.{aten}", in_place=True)
+        for name, aten in TENSORS_ONLY.items()
     ),
     op("AddV3", "x: Scalar, other, alpha: Scalar, out", "torch.add(torch.mul(other, alpha), x)"),
+    op("DivMod", "x, other, mode: int32, out", ROUNDED_DIVISION, in_place=True),
+    op("DivMods", "x, other: Scalar, mode: int32, out", ROUNDED_DIVISION, in_place=True),
+    op("PowScalarTensor", "x: Scalar, other, out", "torch.pow"),
+    op("RemainderScalarTensor", "x: Scalar, other, out", "torch.remainder"),
+    op("XLogYScalarSelf", "x: Scalar, other, out", "torch.xlogy"),
+    op("AngleV2", "x, out", "torch.angle"),
+    op("BitwiseNot", "x, out", "torch.bitwise_not"),
+    op("LogicalNot", "x, out", "torch.logical_not", in_place=True),
+    op("Logit", "x, eps: double, out", "torch.logit"),
+    op("LogitGrad", "x, gradient, eps: double, out", "torch.logit_backward(gradient, x, eps)"),
+    op("RoundDecimals", "x, places: int, out", "torch.round(x, decimals=places)", in_place=True),
     op("Addcmul", "x, a, b, v: Scalar, out", "torch.addcmul(x, a, b, value=v)", in_place=True),
     op("Addcdiv", "x, a, b, v: Scalar, out", "torch.addcdiv(x, a, b, value=v)", in_place=True),
-    op("Lerp", "x, end, weight, out", "torch.lerp(x, end, weight)", in_place=True),
-    op("Lerps", "x, end, weight: Scalar, out", "torch.lerp(x, end, weight)", in_place=True),
-    op("Clamp", "x, low: Scalar?, high: Scalar?, out", "torch.clamp(x, low, high)"),
-    op("Maximum", "x, other, out", "torch.maximum(x, other)"),
-    op("Minimum", "x, other, out", "torch.minimum(x, other)"),
-    op("SWhere", "condition, x, other, out", "torch.where(condition, x, other)"),
+    op("Lerp", "x, end, weight, out", "torch.lerp", in_place=True),
+    op("Lerps", "x, end, weight: Scalar, out", "torch.lerp", in_place=True),
+    op("Clamp", "x, low: Scalar?, high: Scalar?, out", "torch.clamp"),
+    op("ClampTensor", "x, low: Tensor?, high: Tensor?, out", "torch.clamp"),
+    op("NanToNum", "x, nan: float, up: float, down: float, out", "torch.nan_to_num", in_place=True),
+    op("IsClose", "x, other, rtol: double, atol: double, nans: bool, out", "torch.isclose"),
+    op("SWhere", "condition, x, other, out", "torch.where"),
 ]

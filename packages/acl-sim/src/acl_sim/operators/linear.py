@@ -1,15 +1,40 @@
-"""Matrix products. `cube_math` permits lower precision, which the host does not use."""
+"""Matrix products and factorisations. `_cube_math` permits a lower precision, which is not used."""
 
 from acl_sim.operators.signature import op
 
+PRODUCTS = {"Mm": "mm", "Matmul": "matmul", "BatchMatMul": "bmm", "Mv": "mv"}
+SUMS_OF_PRODUCTS = {"Addmm": "addmm", "Addbmm": "addbmm", "Baddbmm": "baddbmm"}
+
 ROWS = [
-    op("Mm", "x, other, out, cube_math: int8", "torch.mm(x, other)"),
-    op("Matmul", "x, other, out, cube_math: int8", "torch.matmul(x, other)"),
-    op("BatchMatMul", "x, other, out, cube_math: int8", "torch.bmm(x, other)"),
+    *(op(name, "x, y, out, _cube_math: int8", f"torch.{aten}") for name, aten in PRODUCTS.items()),
+    *(
+        op(
+            name,
+            "x, a, b, beta: Scalar, alpha: Scalar, out, _cube_math: int8",
+            f"torch.{aten}(x, a, b, beta=beta, alpha=alpha)",
+        )
+        for name, aten in SUMS_OF_PRODUCTS.items()
+    ),
     op(
-        "Addmm",
-        "x, a, b, beta: Scalar, alpha: Scalar, out, cube_math: int8",
-        "torch.addmm(x, a, b, beta=beta, alpha=alpha)",
+        "Addmv",
+        "x, a, b, alpha: Scalar, beta: Scalar, out, _cube_math: int8",
+        "torch.addmv(x, a, b, beta=beta, alpha=alpha)",
+    ),
+    op(
+        "Addr",
+        "x, a, b, beta: Scalar, alpha: Scalar, out",
+        "torch.addr(x, a, b, beta=beta, alpha=alpha)",
         in_place=True,
+    ),
+    op("Dot", "x, y, out", "torch.dot"),
+    op("Trace", "x, out", "torch.trace"),
+    op("Inverse", "x, out", "torch.inverse"),
+    op("LinalgCross", "x, y, dim: int, out", "torch.linalg_cross(x, y, dim=dim)"),
+    op("LinalgCholesky", "x, upper: bool, out", "torch.linalg_cholesky(x, upper=upper)"),
+    op("Slogdet", "x, sign: Out, out", "torch.slogdet"),
+    op(
+        "TriangularSolve",
+        "x, matrix, upper: bool, transposed: bool, unit: bool, out, copy: Out",
+        "torch.triangular_solve",
     ),
 ]

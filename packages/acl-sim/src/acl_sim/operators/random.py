@@ -5,6 +5,8 @@ The values are not those of a card: CANN does not document its generators.
 
 from acl_sim.operators.signature import Operator, op
 
+STATE = "seed: int, offset: int"
+KINDS = {"Tensor": "Tensor", "Float": "float"}
 DRAWS = """
 def normal(sizes: List[int], seed: int, offset: int):
     return torch.special_ndtri(sim.uniform(sizes, seed, offset))
@@ -17,6 +19,24 @@ def uniform(like: Tensor, low: float, high: float, seed: int, offset: int):
 def integers(sizes: List[int], low: int, high: int, seed: int, offset: int):
     steps = torch.floor(sim.uniform(sizes, seed, offset) * (float(high) - float(low)))
     return torch.clamp((steps + float(low)).long(), low, high - 1)
+
+def natural_limit(like: Tensor):
+    # One above the largest whole number up to which the type counts exactly.
+    if not like.is_floating_point():
+        bits = 8 * like.element_size() - int(like.is_signed())
+        return 2 if torch.full([], 2, dtype=like.dtype) == 1 else (1 << min(bits, 62))
+    limit = 1
+    while limit < (1 << 53) and int(torch.full([], limit + 1, dtype=like.dtype)) == limit + 1:
+        limit *= 2
+    return limit + 1
+
+def choose(weights: Tensor, count: int, replace: bool, seed: int, offset: int):
+    if replace:
+        ends = weights.double().cumsum(-1)
+        spots = sim.uniform(weights.size()[:-1] + [count], seed, offset) * ends[..., -1:]
+        return torch.searchsorted(ends, spots)
+    # The first to finish in a race of exponential times.
+    return torch.topk(weights / -torch.log(sim.uniform(weights.size(), seed, offset)), count)[1]
 """
 # A dropout mask has one bit for each element, the lowest first, and 1 keeps the element.
 MASKS = """
@@ -38,7 +58,7 @@ def drawing(name: str, signature: str, body: str, uses: str = DRAWS) -> list[Ope
     """The operator, and the form for graphs, which reads its seed and offset from the card."""
     in_graph = f"seed, offset = int(seeds), int(offsets) + offset_in_graph\nreturn {body}"
     return [
-        *op(name, signature.replace("STATE", "seed: int, offset: int"), body, uses=uses),
+        *op(name, signature.replace("STATE", STATE), body, uses=uses),
         *op(
             f"{name}Tensor",
             signature.replace("STATE", "seeds, offsets, offset_in_graph: int"),
@@ -65,19 +85,46 @@ ROWS = [
         "integers(x.size(), low, high, seed, offset)",
     ),
     drawing(
+        "InplaceRandomWithoutFromTo",
+        "x: Out, STATE",
+        "integers(x.size(), 0, natural_limit(x), seed, offset)",
+    ),
+    drawing(
+        "Multinomial",
+        "x, count: int, replace: bool, STATE, out",
+        "choose(x, count, replace, seed, offset)",
+    ),
+    *(
+        op(name, f"x: Out, p: {kind}, {STATE}", "sim.uniform(x.size(), seed, offset) < p")
+        for name, kind in [("InplaceBernoulli", "Scalar"), ("InplaceBernoulliTensor", "Tensor")]
+    ),
+    *(
+        op(
+            f"Normal{mean}{std}",
+            f"mean: {KINDS[mean]}, std: {KINDS[std]}, {STATE}, out",
+            "normal(out.size(), seed, offset) * std + mean",
+            uses=DRAWS,
+        )
+        for mean in KINDS
+        for std in KINDS
+    ),
+    op(
+        "SimThreadExponential",
+        f"x: Out, _count: int, rate: double, {STATE}",
+        "-torch.log(sim.uniform(x.size(), seed, offset)) / rate",
+    ),
+    op("Randperm", f"n: int, {STATE}, out", "torch.argsort(sim.uniform([n], seed, offset))"),
+    drawing(
         "DropoutGenMaskV2",
         "shape: int[], p: double, STATE, dtype: dtype, out",
         "make_mask(out, p, seed, offset)",
         uses=MASKS,
     ),
     op("DropoutDoMask", "x, mask, p: double, out", "apply_mask(x, mask, p)", uses=MASKS),
-    op(
+    drawing(
         "DropoutV3",
-        "x, noise_shape: Tensor?, p: double, seed: int, offset: int, out, mask: Out",
-        """
-        bits = make_mask(mask, p, seed, offset)
-        return apply_mask(x, bits, p), bits
-        """,
+        "x, noise_shape: Tensor?, p: double, STATE, out, mask: Out",
+        "apply_mask(x, make_mask(mask, p, seed, offset), p), make_mask(mask, p, seed, offset)",
         uses=MASKS,
     ),
 ]

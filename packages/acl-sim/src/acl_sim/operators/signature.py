@@ -4,11 +4,13 @@
 
 The parameters are those of `aclnnAddGetWorkspaceSize`, in order, without the last two. One with no
 type is a tensor that is read, except `out`. The body is TorchScript: an expression, or statements
-that end in `return`. It gives one value for each written parameter.
+that end in `return`. It gives one value for each written parameter. A bare `torch.name` is called
+with the parameters that are read, in order, except those whose names start with an underscore.
 """
 
 from __future__ import annotations
 
+import re
 import textwrap
 from dataclasses import dataclass, replace
 
@@ -43,8 +45,6 @@ TYPES = {
     "Scalar[]": Type("SCALARS", "List[number]"),
     "int[]": Type("INTS", "List[int]"),
     "int[]?": Type("INTS", "Optional[List[int]]", optional=True),
-    "float[]": Type("FLOATS", "List[float]"),
-    "float[]?": Type("FLOATS", "Optional[List[float]]", optional=True),
     "bool[]": Type("BOOLS", "List[bool]"),
     "int": Type("INT", "int", "int64_t"),
     "int32": Type("INT", "int", "int32_t"),
@@ -95,6 +95,9 @@ def op(
 ) -> list[Operator]:
     """`in_place` adds `aclnnInplace<name>`, or the name given, which writes its first parameter."""
     parameters = tuple(map(_parameter, signature.split(",")))
+    if re.fullmatch(r"torch\.\w+", body):
+        passed = [each.name for each in parameters if not each.type.written and each.name[0] != "_"]
+        body = f"{body}({', '.join(passed)})"
     operator = Operator(f"aclnn{name}", parameters, body, sets_shapes, uses)
     if not in_place:
         return [operator]

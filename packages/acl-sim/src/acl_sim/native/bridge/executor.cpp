@@ -207,9 +207,9 @@ private:
 
     void store(const c10::IValue &value, int view, const Tensors &tensors) const {
         at::Tensor out = tensors[view];
-        if (value.isNone()) return;  // the caller masked this result out
+        if (value.isNone() || !value.toTensor().defined()) return;  // the caller masked it out
         const at::Tensor &result = value.toTensor();
-        if (row_.sets_shapes) {
+        if (row_.sets_shapes && !result.is_same(out)) {
             TORCH_CHECK(result.numel() <= out.numel(), "a result is larger than the room for it");
             callers_descriptors_[view]->sizes.assign(result.sizes().begin(), result.sizes().end());
             out = out.view(-1).narrow(0, 0, result.numel());

@@ -36,21 +36,31 @@ struct Namespaces : torch::jit::Resolver {
     }
 };
 
+std::mutex compiling;
+std::string &used_names = *new std::string;
+
 }  // namespace
 
 const torch::jit::Code &code_of(aclsimRow &row) {
     if (void *compiled = __atomic_load_n(&row.compiled, __ATOMIC_ACQUIRE)) {
         return *static_cast<torch::jit::Code *>(compiled);
     }
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
+    const std::lock_guard lock(compiling);
     torch::jit::CompilationUnit unit;
     unit.define(std::nullopt, row.script, std::make_shared<Namespaces>(), nullptr);
     const auto graph = torch::jit::toGraphFunction(unit.get_function("kernel")).graph();
     torch::jit::Inline(*graph);
     auto *code = new torch::jit::Code(graph, row.name);
     __atomic_store_n(&row.compiled, code, __ATOMIC_RELEASE);
+    used_names.append(row.name).append(" ");
     return *code;
+}
+
+// For tests of the table: the operators that this process has called, with spaces between.
+extern "C" ACLSIM_API const char *aclsimUsedOperators() {
+    static thread_local std::string copy;
+    const std::lock_guard lock(compiling);
+    return (copy = used_names).c_str();
 }
 
 // For tests of the table. Returns null, or why the script does not compile.

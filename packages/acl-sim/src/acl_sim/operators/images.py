@@ -1,0 +1,121 @@
+"""Convolution, pooling, padding and resampling."""
+
+from acl_sim.operators.signature import Operator, op
+
+CONVOLUTION = (
+    "stride: int[], padding: int[], dilation: int[], transposed: bool, extra: int[], groups: int"
+)
+WINDOW = "size: int[], stride: int[], padding: int[]"
+MAX_POOL = f"{WINDOW}, dilation: int[], ceil: bool"
+MAX_POOL_ARGUMENTS = "size, stride, padding, dilation, ceil"
+AVERAGE_POOL = f"{WINDOW}, ceil: bool, with_padding: bool, divisor: int"
+AVERAGE_POOL_ARGUMENTS = "size, stride, padding, ceil, with_padding, divisor if divisor else None"
+PATCHES = "size: int[], dilation: int[], padding: int[], stride: int[]"
+# A scale that is not positive stands for none.
+GIVEN = """
+def given(scale: float) -> Optional[float]:
+    return scale if scale > 0 else None
+"""
+
+
+def upsampling(
+    forward: str, backward: str, aten: str, axes: int, *, aligns: bool, scale: str = "double"
+) -> list[Operator]:
+    names = [f"scale{axis}" for axis in range(axes)]
+    options = ["align: bool"] * aligns
+    passed = ", ".join(["align"] * aligns + [f"given({name})" for name in names])
+
+    def parameters(type_: str) -> str:
+        return ", ".join([*options, *(f"{name}: {type_}" for name in names), "out"])
+
+    return [
+        *op(
+            f"Upsample{forward}",
+            f"x, size: int[], {parameters(scale)}",
+            f"torch.upsample_{aten}(x, size, {passed})",
+            uses=GIVEN,
+        ),
+        *op(
+            f"Upsample{backward}",
+            f"gradient, size: int[], before: int[], {parameters('double')}",
+            f"torch.upsample_{aten}_backward(gradient, size, before, {passed})",
+            uses=GIVEN,
+        ),
+    ]
+
+
+ROWS = [
+    op(
+        "Convolution",
+        f"x, weight, bias: Tensor?, {CONVOLUTION}, out, _cube_math: int8",
+        "torch.convolution",
+    ),
+    op(
+        "ConvolutionBackward",
+        f"gradient, x, weight, bias_sizes: int[]?, {CONVOLUTION}, wanted: bool[], _cube_math: int8,"
+        "of_x: Out?, of_weight: Out?, of_bias: Out?",
+        "torch.convolution_backward",
+    ),
+    op(
+        "MaxPool2dWithIndices", f"x, {MAX_POOL}, out, indices: Out", "torch.max_pool2d_with_indices"
+    ),
+    # The mask has a private layout, for the gradient alone. Here that finds the maxima again.
+    op(
+        "MaxPool2dWithMask",
+        f"x, {MAX_POOL}, out, mask: Out",
+        f"torch.max_pool2d(x, {MAX_POOL_ARGUMENTS}), mask.zero_()",
+    ),
+    op(
+        "MaxPool2dWithMaskBackward",
+        f"gradient, x, _mask, {MAX_POOL}, out",
+        f"""
+        places = torch.max_pool2d_with_indices(x, {MAX_POOL_ARGUMENTS})[1]
+        return torch.max_pool2d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places)
+        """,
+    ),
+    op(
+        "MaxPool2dWithIndicesBackward",
+        f"gradient, x, places, {MAX_POOL}, out",
+        f"torch.max_pool2d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places.long())",
+    ),
+    op(
+        "AvgPool2d",
+        f"x, {AVERAGE_POOL}, _cube_math: int8, out",
+        f"torch.avg_pool2d(x, {AVERAGE_POOL_ARGUMENTS})",
+    ),
+    op(
+        "AvgPool2dBackward",
+        f"gradient, x, {AVERAGE_POOL}, _cube_math: int8, out",
+        f"torch.avg_pool2d_backward(gradient, x, {AVERAGE_POOL_ARGUMENTS})",
+    ),
+    op("AdaptiveAvgPool2d", "x, size: int[], out", "torch.adaptive_avg_pool2d"),
+    op("AdaptiveAvgPool2dBackward", "gradient, x, out", "torch._adaptive_avg_pool2d_backward"),
+    op("AdaptiveMaxPool2d", "x, size: int[], out, indices: Out", "torch.adaptive_max_pool2d"),
+    op(
+        "AdaptiveMaxPool2dBackward",
+        "gradient, x, places, out",
+        "torch.adaptive_max_pool2d_backward",
+    ),
+    op("Im2col", f"x, {PATCHES}, out", "torch.im2col"),
+    op("Im2colBackward", f"x, whole: int[], {PATCHES}, out", "torch.col2im"),
+    op("ChannelShuffle", "x, groups: int, out", "torch.channel_shuffle"),
+    *(
+        op(
+            f"{kind}Pad{axes}d{suffix}",
+            f"{tensors}, padding: int[], out",
+            f"torch.{kind.lower()}_pad{axes}d{aten_suffix}",
+        )
+        for kind in ("Reflection", "Replication")
+        for axes in (1, 2, 3)
+        for suffix, tensors, aten_suffix in [
+            ("", "x", ""),
+            ("Backward", "gradient, x", "_backward"),
+        ]
+    ),
+    upsampling("Nearest1dV2", "Nearest1dBackward", "nearest1d", 1, aligns=False, scale="float"),
+    upsampling("Nearest2dV2", "Nearest2dBackward", "nearest2d", 2, aligns=False, scale="float"),
+    upsampling("Nearest3d", "Nearest3dBackward", "nearest3d", 3, aligns=False),
+    upsampling("Linear1d", "Linear1dBackward", "linear1d", 1, aligns=True),
+    upsampling("Bilinear2d", "Bilinear2dBackwardV2", "bilinear2d", 2, aligns=True),
+    upsampling("Bicubic2d", "Bicubic2dBackward", "bicubic2d", 2, aligns=True),
+]
