@@ -140,6 +140,49 @@ def test_waits_release_the_gil_and_honour_ctrl_c(transport):
     assert resumed == "still in the job: 0"
 
 
+def test_threads_share_a_counter(transport):
+    source = """
+        def draw():
+            for _ in range(100):
+                tickets.append(shmem.rocshmem_long_atomic_fetch_inc(word, 0))
+                shmem.rocshmem_quiet()
+
+        word, tickets = shmem.rocshmem_calloc(1, 8), []
+        threads = [threading.Thread(target=draw) for _ in range(3)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        shmem.rocshmem_finalize()
+        say(*tickets)
+    """
+    assert sorted(map(int, " ".join(job(2, source, transport)).split())) == list(range(600))
+
+
+def test_operations_complete_while_the_target_holds_the_gil(transport):
+    """PE 0 never leaves one C call until the PE that works on it has finished."""
+    source = """
+        import ctypes
+        word = shmem.rocshmem_calloc(1, 8)
+        if me == 0:
+            signal.signal(signal.SIGUSR1, lambda *_: None)
+            shmem.rocshmem_long_atomic_set(word, os.getpid(), 1)
+            shmem.rocshmem_quiet()
+            ctypes.PyDLL(None).pause()
+            say(shmem.rocshmem_long_atomic_fetch(word, 0))
+            shmem.rocshmem_long_atomic_set(word, 0, 1)
+        else:
+            target = shmem.rocshmem_long_wait_until(word, shmem.ROCSHMEM_CMP_NE, 0)
+            time.sleep(0.1)
+            for _ in range(20):
+                shmem.rocshmem_long_atomic_fetch_inc(word, 0)
+            shmem.rocshmem_quiet()
+            while shmem.rocshmem_long_atomic_fetch(word, 1):
+                os.kill(target, signal.SIGUSR1)
+                time.sleep(0.01)
+        shmem.rocshmem_finalize()
+    """
+    assert job(2, source, transport) == ["20"]
+
+
 def test_forked_child_is_no_pe():
     source = """
         if os.fork() == 0:

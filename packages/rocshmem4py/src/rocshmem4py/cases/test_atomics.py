@@ -21,38 +21,39 @@ def trials(ctype, op):
     return [(old, (cond, wrap(ctype, ~old))) for old, cond in itertools.product(edges, edges)]
 
 
+def share_of(everything, rank, size):
+    """The PEs divide the trials. Their shares are of one length, so a few trials run twice."""
+    each = -(-len(everything) // size)
+    return [everything[(rank + step * size) % len(everything)] for step in range(each)]
+
+
 @pytest.mark.parametrize(("ctype", "op"), pairs())
 def test_edge_values(pe, ctype, op):
-    """Every trial has a word of its own, between two that must stay as they are."""
-    cases = trials(ctype, op)
-    olds = [old for old, _ in cases]
-
-    def memory(rank, words):
-        values = pe.data(rank, 3 * len(cases), DTYPES[ctype])
-        values[1::3] = words
-        return values
-
-    shared = pe.share(memory(pe.rank, olds))
+    """Every trial has a word of its own on the next PE, between two that must stay as they are."""
+    made, hosted = (share_of(trials(ctype, op), rank, pe.size) for rank in (pe.rank, pe.left))
+    memory = pe.data(pe.rank, 3 * len(hosted), DTYPES[ctype])
+    memory[1::3] = [old for old, _ in hosted]
+    shared = pe.share(memory)
     call = atomic(ctype, op)
     returned = [
         call(shared.at(3 * index + 1), *operands, pe.right)
-        for index, (_, operands) in enumerate(cases)
+        for index, (_, operands) in enumerate(made)
     ]
     pe.settle()
 
-    news = [wrap(ctype, OPERATIONS[op].model(old, *operands)) for old, operands in cases]
-
-    def trial(index):
-        old, operands = cases[index]
+    def describe(old, operands):
         return f"{op}({', '.join(map(str, operands))}) on {old}"
 
     def place(index):
-        return f"{('below', 'after', 'above')[index % 3]} {trial(index // 3)}"
+        return f"{('below', 'after', 'above')[index % 3]} {describe(*hosted[index // 3])}"
 
-    expect(shared.read(), memory(pe.rank, news), "memory", place)
+    memory[1::3] = [wrap(ctype, OPERATIONS[op].model(old, *operands)) for old, operands in hosted]
+    expect(shared.read(), memory, "memory", place)
+    olds = [old for old, _ in made]
     assert set(map(type, returned)) == {type(olds[0] if fetches(op) else None)}, returned
     if fetches(op):
-        expect(np.array(returned, shared.dtype), olds, "results", lambda at: f"of {trial(at)}")
+        results = np.array(returned, shared.dtype)
+        expect(results, olds, "results", lambda index: f"of {describe(*made[index])}")
 
 
 @pytest.mark.parametrize("ctype", ["int", "uint64"])
