@@ -34,6 +34,8 @@ def activate(
         "ASCEND_HOME_PATH": str(home),
         "ASCEND_OPP_PATH": str(home / "opp"),
         "LD_LIBRARY_PATH": ":".join(search_path),
+        # An interpreted kernel has no binary that one of Inductor's workers could send back.
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
 
 

@@ -1,0 +1,82 @@
+"""Replaces what triton-ascend needs CANN's compiler and driver for, and nothing above that."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+from triton.backends.compiler import GPUTarget
+from triton.backends.driver import DriverBase
+
+
+def _npu() -> Any:
+    import torch_npu
+
+    return torch_npu.npu
+
+
+class Driver(DriverBase):  # type: ignore[misc]
+    @classmethod
+    def is_active(cls) -> bool:
+        return True
+
+    @property
+    def utils(self) -> Driver:
+        return self
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("npu", os.environ["ACL_SIM_CHIP_NAME"], 0)
+
+    def get_current_device(self) -> int:
+        return int(_npu().current_device())
+
+    def set_current_device(self, device: int) -> None:
+        _npu().set_device(device)
+
+    def get_current_stream(self, device: int | None = None) -> int:
+        return int(_npu().current_stream(device).npu_stream)
+
+    def get_device_interface(self) -> Any:
+        return _npu()
+
+    def get_device_properties(self, device: object) -> dict[str, int]:
+        card = _npu().get_device_properties(self.get_current_device())
+        cores = {"num_aicore": card.cube_core_num, "num_vectorcore": card.vector_core_num}
+        return {"max_shared_mem": 1, **cores}
+
+    def get_benchmarker(self) -> Callable[..., Sequence[float]]:
+        return _run_untimed
+
+
+def _run_untimed(call: Callable[[], object], *, quantiles: Sequence[float]) -> list[float]:
+    """`triton.autotune` tries each configuration once, finds them equal, and takes the first."""
+    call()
+    return [1.0] * len(quantiles)
+
+
+def _compile(src: Any, target: Any = None, options: dict[str, Any] | None = None) -> Any:
+    from acl_sim.triton.kernel import InterpretedKernel  # it needs torch, which may be half loaded
+
+    return InterpretedKernel(src, target, options)
+
+
+def install(triton: Any) -> None:
+    from acl_sim.triton import intrinsics
+
+    backends = triton.backends.backends
+    backends["ascend"] = dataclasses.replace(backends["ascend"], driver=Driver)
+    triton.compile = triton.compiler.compile = _compile
+
+    # torch_npu's kernels import this package of later triton-ascend releases.
+    extra = triton.language.extra
+    extension = ModuleType(f"{extra.__name__}.cann.extension")
+    vars(extension).update({name: getattr(intrinsics, name) for name in intrinsics.__all__})
+    extra.cann = ModuleType(f"{extra.__name__}.cann")
+    sys.modules[extra.cann.__name__] = extra.cann
+    for name, module in {"extension": extension, "libdevice": extra.ascend.libdevice}.items():
+        setattr(extra.cann, name, module)
+        sys.modules[f"{extra.cann.__name__}.{name}"] = module

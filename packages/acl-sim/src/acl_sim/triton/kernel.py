@@ -1,0 +1,119 @@
+"""What `triton.compile` returns on the simulator: a kernel that is interpreted in stream order."""
+
+from __future__ import annotations
+
+import hashlib
+import itertools
+import traceback
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+import triton.language as tl
+
+from acl_sim.triton import streams
+from acl_sim.triton.builder import BUILDER, to_tensor
+from acl_sim.triton.errors import CannotInterpret, KernelFault
+from acl_sim.triton.language import interpreting
+from acl_sim.triton.memory import Allocation, Memory, pointer_to
+from acl_sim.triton.source import FILE_PREFIX, as_python, require_known_names
+from acl_sim.triton.streams import Mode, View
+from acl_sim.triton.writes import written_arguments
+
+
+class InterpretedKernel:
+    """Has the members of Triton's `CompiledKernel` that Triton's and torch_npu's launchers use."""
+
+    launch_enter_hook = launch_exit_hook = None
+    n_regs = n_spills = shared = 0
+    function = None
+
+    def __init__(self, src: Any, target: Any = None, options: dict[str, Any] | None = None) -> None:
+        options = options or {}
+        require_known_names(src.fn)
+        self.src = src
+        self.name: str = src.name
+        self.hash = hashlib.sha256(f"{src.fn.src}{src.constants}".encode()).hexdigest()
+        self.metadata = SimpleNamespace(
+            name=self.name,
+            target=target,
+            debug=bool(options.get("debug")),
+            num_warps=options.get("num_warps", 1),
+            num_ctas=1,
+            cluster_dims=(1, 1, 1),
+            required_ub_bits=0,
+        )
+        self.packed_metadata = {"kernel_name": self.name, "hash": self.hash}
+        self._python = as_python(src.fn)
+        self._written = written_arguments(src.fn)
+
+    def _init_handles(self) -> None:
+        """There is no binary to load."""
+
+    def launch_metadata(self, *arguments: Any) -> None:
+        """Only launch hooks would read it."""
+
+    def run(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
+        _function, _metadata, _launch_metadata, _on_enter, _on_exit, *values = rest
+        constants = self.src.constants
+        names = [each.name for each in self.src.fn.params if not each.is_constexpr]
+        if len(values) < len(names):  # Inductor leaves out the arguments that are None
+            names = [name for name in names if constants.get(name, 0) is not None]
+        arguments = dict(constants)
+        sizes: dict[str, int] = {}
+        views: list[View] = []
+        for name, value in zip(names, values, strict=True):
+            if name in constants:
+                continue
+            kind = tl.str_to_ty(self.src.signature[name])
+            if kind.is_ptr():
+                tensor = _device_tensor(name, value)
+                storage = tensor.untyped_storage()
+                value = pointer_to(len(sizes), tensor.storage_offset() * tensor.element_size())
+                sizes[name] = storage.nbytes()
+                mode = Mode.WRITE if name in self._written else Mode.READ
+                views += [
+                    View(storage.data_ptr(), 1, [storage.nbytes()], [1], Mode.MAP),
+                    View(tensor.data_ptr(), tensor.itemsize, tensor.shape, tensor.stride(), mode),
+                ]
+            arguments[name] = to_tensor(np.array(value), kind)
+
+        def body(host_addresses: Sequence[int]) -> str | None:
+            storages = zip(sizes, host_addresses[::2], strict=True)
+            memory = Memory([Allocation(name, address, sizes[name]) for name, address in storages])
+            return self._interpret((x, y, z), arguments, memory)
+
+        # Asking for a stream's handle waits until torch_npu's task queue is empty.
+        torch.npu.current_stream().npu_stream  # type: ignore[attr-defined]  # noqa: B018
+        streams.launch(self.name, views, body, stream)
+
+    def _interpret(
+        self, grid: Sequence[int], arguments: dict[str, Any], memory: Memory
+    ) -> str | None:
+        with interpreting():
+            BUILDER.prepare(memory, grid, self.metadata.debug)
+            for program in itertools.product(*map(range, grid)):
+                BUILDER.set_grid_idx(*program)
+                try:
+                    self._python(**arguments)
+                except Exception as error:
+                    return f"{_describe(error)}\n  in program {program} of the grid {grid}"
+        return None
+
+
+def _device_tensor(name: str, value: Any) -> torch.Tensor:
+    if not isinstance(value, torch.Tensor):
+        value = getattr(value, "base", value)  # triton.reinterpret
+    if not isinstance(value, torch.Tensor) or value.device.type != "npu":
+        found = f"on {value.device}" if isinstance(value, torch.Tensor) else type(value).__name__
+        raise ValueError(f"the pointer argument {name} must be a tensor on an NPU; it is {found}")
+    return value
+
+
+def _describe(error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f"\n  at {each.line}" for each in frames if each.filename.startswith(FILE_PREFIX)]
+    kind = "" if isinstance(error, KernelFault | CannotInterpret) else f"{type(error).__name__}: "
+    return f"{kind}{error}{''.join(reversed(lines))}"
