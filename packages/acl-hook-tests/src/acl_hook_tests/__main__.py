@@ -1,0 +1,3 @@
+from acl_hook_tests.suite import main
+
+raise SystemExit(main())

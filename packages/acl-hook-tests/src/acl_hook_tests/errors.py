@@ -1,0 +1,9 @@
+"""Errors that are shown as one message, with no traceback."""
+
+
+class BadInput(Exception):
+    """An option or a file of the user's is wrong."""
+
+
+class Unavailable(Exception):
+    """The machine lacks something that is needed."""

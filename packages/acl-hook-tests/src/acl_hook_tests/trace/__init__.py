@@ -1,0 +1,1 @@
+"""The `acl-trace` command."""
