@@ -3,14 +3,13 @@
 No operator is named here, so a new row of the table is tested as soon as a sample reaches it.
 """
 
-import ctypes
 import itertools
-import json
 import re
 import sys
 import warnings
 
 import torch
+from outcome import print_outcome
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -19,7 +18,7 @@ TOLERANCES = {torch.float32: 1e-4, torch.bfloat16: 5e-2}
 # Their results are random, or uninitialised.
 UNREPEATABLE = re.compile(
     r"empty|rand|normal$|normal\.|uniform|bernoulli|multinomial|dropout|rrelu|cauchy|exponential"
-    r"|geometric|fractional|lowrank|resize"
+    r"|geometric|fractional|lowrank|resize|multi_head"
 )
 
 
@@ -71,6 +70,8 @@ def problems_of(info):
         samples = list(itertools.islice(info.sample_inputs("cpu", dtype), 400))
         # Spread over the list, whose first samples are often empty or scalar.
         for sample in samples[:: -max(1, len(samples) // count)]:
+            if "dropout_p" in sample.kwargs:
+                sample.kwargs["dropout_p"] = 0.0
             with_gradients = info.supports_autograd and dtype == torch.float32
             variants = [(info.op, with_gradients), (info.op, False)][: 1 + with_gradients]
             if info.inplace_variant and not sample.broadcasts_input:
@@ -89,9 +90,7 @@ def main(pattern=""):
             print(name, file=sys.stderr)  # says where a crash happened
             if problem := next(problems_of(info), None):
                 problems[name] = problem
-    used = ctypes.CDLL("libopapi.so").aclsimUsedOperators
-    used.restype = ctypes.c_char_p
-    print("\n" + json.dumps({"problems": problems, "used": used().decode().split()}))
+    print_outcome(problems)
 
 
 main(*sys.argv[1:])

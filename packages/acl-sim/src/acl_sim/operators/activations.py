@@ -16,11 +16,12 @@ WITH_BACKWARD = [
     ("Softplus", "softplus", "beta: Scalar, threshold: Scalar,"),
     ("Softshrink", "softshrink", "limit: Scalar,"),
 ]
+IN_PLACE = ("Hardsigmoid", "Hardswish", "Hardtanh", "Mish", "Sigmoid")
 ELU = "alpha: Scalar, scale: Scalar, input_scale: Scalar"
 
 ROWS = [
     *(
-        op(name, f"x, {others} out", f"torch.{aten}", in_place=True)
+        op(name, f"x, {others} out", f"torch.{aten}", in_place=name in IN_PLACE)
         for name, aten, others in WITH_BACKWARD
     ),
     *(
@@ -72,6 +73,15 @@ ROWS = [
         """
         gate, value = x.float().chunk(2, dim)
         return torch.silu(gate) * value
+        """,
+    ),
+    op(
+        "PreluBackward",
+        "gradient, x, weight, of_x: Out, of_weight: Out",
+        """
+        slopes = weight.reshape([-1] + [1] * (x.dim() - 2)) if x.dim() else weight.reshape([])
+        to_x, to_weight = torch._prelu_kernel_backward(gradient, x, slopes)
+        return to_x, to_weight.sum_to_size(slopes.size())
         """,
     ),
 ]

@@ -126,9 +126,11 @@ ROWS = [
         extras=8,
     ),
     op(
-        "RotaryPositionEmbedding",
-        "x, cos, sin, mode: int, out",
+        "RotaryPositionEmbeddingV2",
+        "x, cos, sin, mode: int, matrix: Tensor?, out",
         """
+        if matrix is not None and matrix.numel() > 0:
+            return x.float() * cos + torch.matmul(x.float(), matrix.float()) * sin
         assert mode == 0 or mode == 1, "only the half and interleaved modes are modelled"
         axis = -2 if mode == 0 else -1
         first, second = x.float().unflatten(-1, [2, -1] if mode == 0 else [-1, 2]).unbind(axis)

@@ -1,13 +1,13 @@
 """Arithmetic, comparison and logic on each element."""
 
-from acl_sim.operators.signature import op
+from acl_sim.operators.signature import Operator, op
 
 # ATen has each under the same name, in lower case.
 UNARY = """
-    Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Erfinv Exp Exp2 Expm1 Floor Frac
-    Log Log10 Log1p Log2 Neg Reciprocal Round Rsqrt Sin Sinc Sinh Sqrt Tan Tanh Trunc
+    Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Erf Erfc Erfinv Exp Exp2 Expm1 Floor Frac
+    IsFinite IsNegInf IsPosInf Log Log10 Log1p Log2 Neg Reciprocal Round Rsqrt Sign Signbit Sin Sinc
+    Sinh Sqrt Tan Tanh Trunc
 """
-UNARY_WITHOUT_IN_PLACE = "Abs IsFinite IsNegInf IsPosInf Sign Signbit"
 # The aclnn names for a tensor and for a scalar as the second operand, then ATen's.
 BINARY = [
     ("Mul", "Muls", "mul"),
@@ -47,29 +47,31 @@ TENSORS_ONLY = {
 }
 ROUNDED_DIVISION = 'torch.div(x, other, rounding_mode="trunc" if mode == 1 else "floor")'
 OPERANDS = ("Tensor", "Scalar")
+# torch_npu calls no in-place form of these.
+OUT_OF_PLACE = """
+    Abs BitwiseOrScalar BitwiseOrTensor ClampMin Complex Gcd IsFinite IsNegInf IsPosInf LeftShift
+    LeftShifts LogAddExp LogAddExp2 LogicalXor Maximum Minimum Neg Polar RightShift Round Rsub Rsubs
+    Sign Signbit Trunc XLogYTensor
+"""
+
+
+def both_forms(name: str, signature: str, body: str) -> list[Operator]:
+    return op(name, signature, body, in_place=name not in OUT_OF_PLACE.split())
+
 
 ROWS = [
-    *(op(name, "x, out", f"torch.{name.lower()}", in_place=True) for name in UNARY.split()),
-    *(op(name, "x, out", f"torch.{name.lower()}") for name in UNARY_WITHOUT_IN_PLACE.split()),
+    *(both_forms(name, "x, out", f"torch.{name.lower()}") for name in UNARY.split()),
     *(
-        op(name, f"x, other: {kind}, out", f"torch.{aten}", in_place=True)
+        both_forms(name, f"x, other: {kind}, out", f"torch.{aten}")
         for *names, aten in BINARY
         for name, kind in zip(names, OPERANDS, strict=True)
     ),
     *(
-        op(
-            name,
-            f"x, other: {kind}, alpha: Scalar, out",
-            f"torch.{aten}(x, other, alpha=alpha)",
-            in_place=True,
-        )
+        both_forms(name, f"x, y: {kind}, alpha: Scalar, out", f"torch.{aten}(x, y, alpha=alpha)")
         for *names, aten in SCALED
         for name, kind in zip(names, OPERANDS, strict=True)
     ),
-    *(
-        op(name, "x, other, out", f"torch.{aten}", in_place=True)
-        for name, aten in TENSORS_ONLY.items()
-    ),
+    *(both_forms(name, "x, other, out", f"torch.{aten}") for name, aten in TENSORS_ONLY.items()),
     op("AddV3", "x: Scalar, other, alpha: Scalar, out", "torch.add(torch.mul(other, alpha), x)"),
     op("DivMod", "x, other, mode: int32, out", ROUNDED_DIVISION, in_place=True),
     op("DivMods", "x, other: Scalar, mode: int32, out", ROUNDED_DIVISION, in_place=True),

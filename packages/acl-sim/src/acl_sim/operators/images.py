@@ -10,6 +10,7 @@ MAX_POOL = f"{WINDOW}, dilation: int[], ceil: bool"
 MAX_POOL_ARGUMENTS = "size, stride, padding, dilation, ceil"
 AVERAGE_POOL = f"{WINDOW}, ceil: bool, with_padding: bool, divisor: int"
 AVERAGE_POOL_ARGUMENTS = "size, stride, padding, ceil, with_padding, divisor if divisor else None"
+GRID = "grid, interpolation: int, padding: int, align: bool"
 PATCHES = "size: int[], dilation: int[], padding: int[], stride: int[]"
 # A scale that is not positive stands for none.
 GIVEN = """
@@ -32,13 +33,13 @@ def upsampling(
         *op(
             f"Upsample{forward}",
             f"x, size: int[], {parameters(scale)}",
-            f"torch.upsample_{aten}(x, size, {passed})",
+            f"torch.{aten}(x, size, {passed})",
             uses=GIVEN,
         ),
         *op(
             f"Upsample{backward}",
             f"gradient, size: int[], before: int[], {parameters('double')}",
-            f"torch.upsample_{aten}_backward(gradient, size, before, {passed})",
+            f"torch.{aten}_backward(gradient, size, before, {passed})",
             uses=GIVEN,
         ),
     ]
@@ -112,10 +113,32 @@ ROWS = [
             ("Backward", "gradient, x", "_backward"),
         ]
     ),
-    upsampling("Nearest1dV2", "Nearest1dBackward", "nearest1d", 1, aligns=False, scale="float"),
-    upsampling("Nearest2dV2", "Nearest2dBackward", "nearest2d", 2, aligns=False, scale="float"),
-    upsampling("Nearest3d", "Nearest3dBackward", "nearest3d", 3, aligns=False),
-    upsampling("Linear1d", "Linear1dBackward", "linear1d", 1, aligns=True),
-    upsampling("Bilinear2d", "Bilinear2dBackwardV2", "bilinear2d", 2, aligns=True),
-    upsampling("Bicubic2d", "Bicubic2dBackward", "bicubic2d", 2, aligns=True),
+    upsampling(
+        "Nearest1dV2", "Nearest1dBackward", "upsample_nearest1d", 1, aligns=False, scale="float"
+    ),
+    upsampling(
+        "Nearest2dV2", "Nearest2dBackward", "upsample_nearest2d", 2, aligns=False, scale="float"
+    ),
+    upsampling("Nearest3d", "Nearest3dBackward", "upsample_nearest3d", 3, aligns=False),
+    upsampling("Linear1d", "Linear1dBackward", "upsample_linear1d", 1, aligns=True),
+    upsampling("Bilinear2d", "Bilinear2dBackwardV2", "upsample_bilinear2d", 2, aligns=True),
+    upsampling("Bicubic2d", "Bicubic2dBackward", "upsample_bicubic2d", 2, aligns=True),
+    upsampling("Bilinear2dAA", "Bilinear2dAABackward", "_upsample_bilinear2d_aa", 2, aligns=True),
+    upsampling("Trilinear3d", "Trilinear3dBackward", "upsample_trilinear3d", 3, aligns=True),
+    *(
+        upsampling(
+            f"NearestExact{n}d",
+            f"NearestExact{n}dBackward",
+            f"_upsample_nearest_exact{n}d",
+            n,
+            aligns=False,
+        )
+        for n in (1, 2, 3)
+    ),
+    op("GridSampler2D", f"x, {GRID}, out", "torch.grid_sampler_2d"),
+    op(
+        "GridSampler2DBackward",
+        f"gradient, x, {GRID}, wanted: bool[], of_x: Out?, of_grid: Out?",
+        "torch.grid_sampler_2d_backward",
+    ),
 ]

@@ -56,6 +56,12 @@ ROWS = [
         "torch.index_fill(x, dim, index.long(), value)",
         in_place=True,
     ),
+    op(
+        "IndexFillTensor",
+        "x, dim: int, index: int[], value: Scalar, out",
+        "torch.index_fill(x, dim, torch.tensor(index), value)",
+        in_place=True,
+    ),
     op("Scatter", "x, dim: int, index, source, reduction: int, out", SCATTER, in_place=True),
     op(
         "ScatterValue",

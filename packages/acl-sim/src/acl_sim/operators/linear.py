@@ -12,6 +12,7 @@ ROWS = [
             name,
             "x, a, b, beta: Scalar, alpha: Scalar, out, _cube_math: int8",
             f"torch.{aten}(x, a, b, beta=beta, alpha=alpha)",
+            in_place=name == "Addmm",
         )
         for name, aten in SUMS_OF_PRODUCTS.items()
     ),
@@ -37,4 +38,5 @@ ROWS = [
         "x, matrix, upper: bool, transposed: bool, unit: bool, out, copy: Out",
         "torch.triangular_solve",
     ),
+    op("Cdist", "x, y, order: float, _mode: int, out", "torch.cdist"),
 ]

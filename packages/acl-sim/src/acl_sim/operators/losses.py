@@ -34,4 +34,26 @@ ROWS = [
     op("NLLLossBackward", f"gradient, {CLASSES}, total, out", "torch.nll_loss_backward"),
     op("NLLLoss2d", f"{CLASSES}, out, total: Out", "torch.nll_loss2d_forward"),
     op("NLLLoss2dBackward", f"gradient, {CLASSES}, total, out", "torch.nll_loss2d_backward"),
+    op(
+        "L1LossBackward",
+        f"gradient, {PAIR}, out",
+        "gradient * torch.sign(x - target) / (out.numel() if reduction == 1 else 1)",
+    ),
+    op(
+        "KlDivBackward",
+        f"gradient, {PAIR}, log: bool, out",
+        """
+        slope = -gradient * (target.exp() if log else target)
+        return slope.expand_as(out) / (out.numel() if reduction == 1 else 1)
+        """,
+    ),
+    op(
+        "BinaryCrossEntropyWithLogitsBackward",
+        "gradient, x, target, weight: Tensor?, positive_weight: Tensor?, reduction: int, out",
+        """
+        boosted = target if positive_weight is None else target * positive_weight
+        slope = gradient * ((boosted + 1 - target) * torch.sigmoid(x) - boosted)
+        return (slope if weight is None else slope * weight) / (x.numel() if reduction == 1 else 1)
+        """,
+    ),
 ]

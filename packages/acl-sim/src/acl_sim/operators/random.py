@@ -113,6 +113,11 @@ ROWS = [
         f"x: Out, _count: int, rate: double, {STATE}",
         "-torch.log(sim.uniform(x.size(), seed, offset)) / rate",
     ),
+    op(
+        "StatelessExponentialTensor",
+        "x: Out, seeds, offsets, offset_in_graph: int, rate: double",
+        "-torch.log(sim.uniform(x.size(), int(seeds), int(offsets) + offset_in_graph)) / rate",
+    ),
     op("Randperm", f"n: int, {STATE}, out", "torch.argsort(sim.uniform([n], seed, offset))"),
     drawing(
         "DropoutGenMaskV2",
@@ -125,6 +130,12 @@ ROWS = [
         "DropoutV3",
         "x, noise_shape: Tensor?, p: double, STATE, out, mask: Out",
         "apply_mask(x, make_mask(mask, p, seed, offset), p), make_mask(mask, p, seed, offset)",
+        uses=MASKS,
+    ),
+    op(
+        "DropoutV3Grad",
+        "x, mask, scale: double, out",
+        "apply_mask(x, mask, 0.0) * scale",
         uses=MASKS,
     ),
 ]

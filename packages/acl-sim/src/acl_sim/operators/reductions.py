@@ -5,6 +5,7 @@ from acl_sim.operators.signature import op
 OVER = "x, dims: int[], keep: bool"
 ALONG = "x, dim: int, keep: bool"
 SPREAD = "x, dims: int[]?, correction: int, keep: bool"
+TOP = "x, k: int, dim: int, largest: bool, ordered: bool"
 WITH_PLACES = "values: Out, indices: Out"
 # An empty list of dimensions means all of them.
 EVERY = """
@@ -79,7 +80,6 @@ ROWS = [
     ),
     op("Cumsum", "x, dim: int, dtype: dtype, out", "torch.cumsum(x, dim, dtype=dtype)"),
     op("Cumprod", "x, dim: Scalar, dtype: dtype, out", "torch.cumprod(x, int(dim), dtype=dtype)"),
-    op("InplaceCumprod", "x: Out, dim: Scalar", "torch.cumprod(x, int(dim))"),
     op("Cummax", f"x, dim: int, {WITH_PLACES}", "torch.cummax"),
     op("Cummin", f"x, dim: int, {WITH_PLACES}", "torch.cummin"),
     op(
@@ -87,7 +87,8 @@ ROWS = [
         f"x, _stable: bool, dim: int, descending: bool, {WITH_PLACES}",
         "torch.sort(x, stable=True, dim=dim, descending=descending)",
     ),
-    op("Topk", f"x, k: int, dim: int, largest: bool, ordered: bool, {WITH_PLACES}", "torch.topk"),
+    op("Topk", f"{TOP}, {WITH_PLACES}", "torch.topk"),
+    op("TopkV2", f"{TOP}, _policy: int, {WITH_PLACES}", "torch.topk"),
     op("Kthvalue", f"x, k: int, dim: int, keep: bool, {WITH_PLACES}", "torch.kthvalue"),
     op("Bincount", "x, weights: Tensor?, least: int, out", "torch.bincount"),
     op(

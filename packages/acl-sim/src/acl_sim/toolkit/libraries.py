@@ -32,13 +32,17 @@ def install(library: Path, folder: Path) -> None:
     shutil.copy(library, folder)
 
 
+def operators_called_by(stack: Stack) -> set[str]:
+    names = _names_in(stack, rb"aclnn\w+GetWorkspaceSize")
+    return {name.removesuffix("GetWorkspaceSize") for name in names}
+
+
 def write_operators(stack: Stack, folder: Path) -> None:
     """If an operator is absent, torch_npu tries an older one and fails under another name."""
     from acl_sim.operators import OPERATORS
     from acl_sim.toolkit.generated import failing_functions, operator_functions
 
-    known = {name.removesuffix("GetWorkspaceSize") for name in _names_in(stack, rb"aclnn[A-Z]\w+")}
-    absent = known - OPERATORS.keys()
+    absent = operators_called_by(stack) - OPERATORS.keys()
     source = operator_functions(OPERATORS.values()) + failing_functions(absent, "GetWorkspaceSize")
     _link(folder / "libopapi.so", source, [BRIDGE])
 

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import os
 import sys
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
+
+from acl_sim.triton.intrinsics import INTRINSICS
+from acl_sim.triton.language import LANGUAGE_LOCK
 
 
 def _npu() -> Any:
@@ -65,18 +69,42 @@ def _compile(src: Any, target: Any = None, options: dict[str, Any] | None = None
 
 
 def install(triton: Any) -> None:
-    from acl_sim.triton import intrinsics
-
     backends = triton.backends.backends
     backends["ascend"] = dataclasses.replace(backends["ascend"], driver=Driver)
     triton.compile = triton.compiler.compile = _compile
+    _lock_front_end()
+    _add_later_modules(triton)
+    is_950 = os.environ["ACL_SIM_CHIP_NAME"].startswith("Ascend950")
+    for name in ("core", "semantic"):
+        vars(sys.modules[f"triton.triton_patch.language.{name}"])["is_compile_on_910_95"] = is_950
 
-    # torch_npu's kernels import this package of later triton-ascend releases.
+
+def _lock_front_end() -> None:
+    """torch_npu compiles in threads, while another may be running a kernel."""
+    modules = [sys.modules[f"triton.compiler.{name}"] for name in ("code_generator", "compiler")]
+    front_end = modules[0].ast_to_ttir
+
+    @functools.wraps(front_end)
+    def locked(*arguments: Any, **named: Any) -> Any:
+        with LANGUAGE_LOCK:
+            return front_end(*arguments, **named)
+
+    for module in modules:
+        vars(module)["ast_to_ttir"] = locked
+
+
+def _add_later_modules(triton: Any) -> None:
+    """What torch_npu imports from triton-ascend releases that are later than PyPI's."""
     extra = triton.language.extra
     extension = ModuleType(f"{extra.__name__}.cann.extension")
-    vars(extension).update({name: getattr(intrinsics, name) for name in intrinsics.__all__})
+    vars(extension).update(
+        {each.__name__: triton.language.core.builtin(each) for each in INTRINSICS}
+    )
     extra.cann = ModuleType(f"{extra.__name__}.cann")
     sys.modules[extra.cann.__name__] = extra.cann
     for name, module in {"extension": extension, "libdevice": extra.ascend.libdevice}.items():
         setattr(extra.cann, name, module)
         sys.modules[f"{extra.cann.__name__}.{name}"] = module
+    # Without it torch_npu silently gives up its own code generator for Inductor's stock one.
+    # In this release, `ir.load_dialects` has loaded them all.
+    triton._C.libtriton.ascend.ir = SimpleNamespace(load_dialects=lambda context: None)

@@ -3,6 +3,9 @@
 They follow AscendNPU-IR's template library (`SIMT*.cpp`): a lane is live while its position is
 below `end_offset`; its index replaces its position along `dim`; a negative index wraps once, and a
 lane whose index is still out of range is skipped.
+
+Triton's front end calls them too, to check a kernel. It gets the checks and a value of the right
+type; its output is never run.
 """
 
 from __future__ import annotations
@@ -12,12 +15,13 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+import triton.language as tl
 
 from acl_sim.triton.builder import BUILDER, numpy_type, to_array, to_tensor
 from acl_sim.triton.errors import CannotInterpret
 from acl_sim.triton.memory import Array
 
-__all__ = ["custom", "gather_out_to_ub", "index_put", "scatter_ub_to_out"]
+MAX_RANK = 5
 
 
 class Tile:
@@ -37,8 +41,8 @@ class Tile:
     ) -> None:
         self._element = pointer.dtype.element_ty
         index = index.astype(np.int64)
-        index = np.where(index < 0, index + int(boundary), index)
-        self._live = np.broadcast_to((index >= 0) & (index < int(boundary)), shape)
+        index = np.where(index < 0, index + operator.index(boundary), index)
+        self._live = np.broadcast_to((index >= 0) & (index < operator.index(boundary)), shape)
         positions = []
         for lanes, start, end in zip(np.indices(shape, sparse=True), starts, ends, strict=True):
             positions.append(lanes + operator.index(start))
@@ -59,6 +63,15 @@ class Tile:
         BUILDER.memory.store(self._pointers, self._live, values)
 
 
+def _check(pointer: Any, index: Any, dim: int, rank: int, *per_dimension: Sequence[Any]) -> None:
+    if not pointer.dtype.element_ty.is_floating() or not index.dtype.is_int():
+        raise TypeError(f"takes floats and integer indices, not {pointer.dtype} and {index.dtype}")
+    if not 0 <= dim < rank <= MAX_RANK:
+        raise ValueError(f"needs 0 <= dim < rank <= {MAX_RANK}, not dim {dim} and rank {rank}")
+    if any(len(each) != rank for each in per_dimension):
+        raise ValueError(f"needs one stride, start and end for each of {rank} dimensions")
+
+
 def gather_out_to_ub(
     src: Any,
     index: Any,
@@ -68,9 +81,14 @@ def gather_out_to_ub(
     end_offset: Sequence[Any],
     start_offset: Sequence[Any],
     other: Any = None,
+    _builder: Any = None,
 ) -> Any:
+    dim, boundary = operator.index(dim), operator.index(index_boundary)
+    _check(src, index, dim, len(index.shape), src_stride, end_offset, start_offset)
+    if _builder is not BUILDER:
+        return tl.full(index.shape, 0, src.dtype.element_ty, _builder=_builder)
     index = to_array(index)
-    tile = Tile(src, index.shape, index, index_boundary, dim, src_stride, end_offset, start_offset)
+    tile = Tile(src, index.shape, index, boundary, dim, src_stride, end_offset, start_offset)
     return tile.load(0 if other is None else other)
 
 
@@ -83,10 +101,14 @@ def scatter_ub_to_out(
     dst_stride: Sequence[Any],
     end_offset: Sequence[Any],
     start_offset: Sequence[Any],
+    _builder: Any = None,
 ) -> None:
-    index = to_array(index)
-    tile = Tile(ptr, index.shape, index, index_boundary, dim, dst_stride, end_offset, start_offset)
-    tile.store(value)
+    dim, boundary = operator.index(dim), operator.index(index_boundary)
+    _check(ptr, index, dim, len(index.shape), dst_stride, end_offset, start_offset)
+    if _builder is BUILDER:
+        index = to_array(index)
+        tile = Tile(ptr, index.shape, index, boundary, dim, dst_stride, end_offset, start_offset)
+        tile.store(value)
 
 
 def index_put(
@@ -98,39 +120,54 @@ def index_put(
     end_offset: Sequence[Any],
     start_offset: Sequence[Any],
     dst_stride: Sequence[Any],
+    _builder: Any = None,
 ) -> None:
-    shape = to_array(value).shape
-    if not 0 <= dim < len(shape) - 1:
-        raise ValueError(f"index_put takes a dim before the last of {len(shape)}, not {dim}")
-    index = _along(to_array(index).ravel(), dim, len(shape))
-    Tile(ptr, shape, index, index_boundary, dim, dst_stride, end_offset, start_offset).store(value)
+    dim, boundary = operator.index(dim), operator.index(index_boundary)
+    shape = [operator.index(size) for size in value.shape]
+    _check(ptr, index, dim, len(shape), dst_stride, end_offset, start_offset)
+    if dim == len(shape) - 1 or shape[dim] != operator.index(index.numel):
+        raise ValueError(f"needs one index for each slice of {shape}, along any dim but the last")
+    if _builder is BUILDER:
+        index = _along(to_array(index).ravel(), dim, len(shape))
+        Tile(ptr, shape, index, boundary, dim, dst_stride, end_offset, start_offset).store(value)
 
 
-def custom(name: str, *arguments: Any, **named: Any) -> Any:
-    if name != "__builtin_index_select":
+def custom(name: Any, *arguments: Any, _builder: Any = None, **named: Any) -> Any:
+    if (name := getattr(name, "value", name)) != "__builtin_index_select":
         raise CannotInterpret(name)
-    return _index_select(*arguments, **named)
+    return _index_select(*arguments, **named, builder=_builder)
 
 
 def _index_select(
     src: Any,
     index: Any,
     dim: int,
-    bound: int,
+    bound: Any,
     end_offset: Sequence[Any],
     start_offset: Sequence[Any],
     src_stride: Sequence[Any],
     other: Any = None,
     *,
     out: Any,
+    builder: Any,
 ) -> Any:
+    dim, extra = operator.index(dim), len(index.shape) - 1
+    if len(src_stride) < 2 or extra not in (0, 1) or len(end_offset) != len(src_stride) + extra:
+        raise ValueError("needs a source of rank 2 or more, and an index of rank 1 or 2")
+    if not 0 <= dim < len(src_stride) == len(start_offset) <= MAX_RANK:
+        raise ValueError(f"needs 0 <= dim < rank <= {MAX_RANK}, and a start for each stride")
+    if builder is not BUILDER:
+        return out
     shape, index = to_array(out).shape, to_array(index)
     # `start_offset` is in the source's dimensions, where all of the index's are one.
     starts = [*start_offset[:dim], *[0] * index.ndim, *start_offset[dim + 1 :]]
     spread = _along(index, dim, len(shape))
-    tile = Tile(src, shape, spread, bound, dim, src_stride, end_offset, starts, index.ndim - 1)
+    tile = Tile(src, shape, spread, bound, dim, src_stride, end_offset, starts, extra)
     return tile.load(out if other is None else other)
 
 
 def _along(index: Array, dim: int, rank: int) -> Array:
     return index.reshape((1,) * dim + index.shape + (1,) * (rank - dim - index.ndim))
+
+
+INTRINSICS = (custom, gather_out_to_ub, index_put, scatter_ub_to_out)

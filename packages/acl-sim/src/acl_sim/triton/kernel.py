@@ -11,7 +11,9 @@ from typing import Any
 
 import numpy as np
 import torch
+import triton
 import triton.language as tl
+from triton._C.libtriton import ir
 
 from acl_sim.triton import streams
 from acl_sim.triton.builder import BUILDER, to_tensor
@@ -33,6 +35,9 @@ class InterpretedKernel:
     def __init__(self, src: Any, target: Any = None, options: dict[str, Any] | None = None) -> None:
         options = options or {}
         require_known_names(src.fn)
+        _check_with_front_end(
+            src, target or triton.runtime.driver.active.get_current_target(), options
+        )
         self.src = src
         self.name: str = src.name
         self.hash = hashlib.sha256(f"{src.fn.src}{src.constants}".encode()).hexdigest()
@@ -101,6 +106,16 @@ class InterpretedKernel:
                 except Exception as error:
                     return f"{_describe(error)}\n  in program {program} of the grid {grid}"
         return None
+
+
+def _check_with_front_end(src: Any, target: Any, options: dict[str, Any]) -> None:
+    """The interpreter would run programs that Triton refuses to compile."""
+    backend = triton.compiler.make_backend(target)
+    context = ir.context()
+    ir.load_dialects(context)
+    context.disable_multithreading()
+    parsed = backend.parse_options(options)
+    src.make_ir(parsed, backend.get_codegen_implementation(), backend.get_module_map(), context)
 
 
 def _device_tensor(name: str, value: Any) -> torch.Tensor:

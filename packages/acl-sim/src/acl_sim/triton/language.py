@@ -1,6 +1,6 @@
 """Points `triton.language` at the interpreter while a kernel runs.
 
-Only then: Dynamo uses Triton's real front end to see what a user's kernel writes.
+Only then: at other times Triton's real front end checks kernels, for us, torch_npu and Dynamo.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from acl_sim.triton import reductions
 from acl_sim.triton.builder import BUILDER, numpy_type
 from acl_sim.triton.source import BUILTINS, as_python
 
-_ONE_KERNEL_AT_A_TIME = threading.Lock()
+LANGUAGE_LOCK = threading.Lock()
 _MISSING = object()
 
 
@@ -64,7 +64,7 @@ LANGUAGE = {
 
 @functools.cache
 def _replacements() -> dict[tuple[Any, str], Any]:
-    owners = (tl, tl.core, tl.math, tl.tensor, tl.extra.ascend.libdevice)
+    owners = (tl, tl.core, tl.math, tl.tensor, tl.extra.cann.libdevice, tl.extra.cann.extension)
     found = {
         (owner, name): _with_builder(member)
         for owner in owners
@@ -86,7 +86,7 @@ def _replacements() -> dict[tuple[Any, str], Any]:
 
 @contextlib.contextmanager
 def interpreting() -> Iterator[None]:
-    with _ONE_KERNEL_AT_A_TIME, np.errstate(all="ignore"):
+    with LANGUAGE_LOCK, np.errstate(all="ignore"):
         originals = {key: vars(key[0]).get(key[1], _MISSING) for key in _replacements()}
         # A finaliser could free a tensor or a graph, and so wait for this very kernel.
         collects = gc.isenabled()

@@ -4,7 +4,6 @@ import pytest
 import torch
 from torch.nn.functional import dropout
 
-from accel_testkit import unsupported
 from accel_testkit.tensors import assert_equal
 
 SIZE = 4096
@@ -18,10 +17,7 @@ DRAWS = {
 
 
 @pytest.fixture(params=DRAWS)
-def kind(request, card):
-    is_950 = card.api.get_device_name().startswith("Ascend950")
-    if request.param == "dropout" and is_950:
-        unsupported("on Ascend950, torch_npu's dropout takes its seed on the host")
+def kind(request):
     return request.param
 
 

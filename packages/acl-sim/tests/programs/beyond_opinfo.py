@@ -1,0 +1,232 @@
+"""Tests the operators that OpInfo cannot: lists, random numbers, and torch_npu's own."""
+
+import contextlib
+import itertools
+import warnings
+
+import torch
+import torch_npu
+from outcome import print_outcome
+from torch.nn import functional
+from torch.utils._pytree import tree_map_only
+
+SIZE = 20_000
+SHAPES = [(3, 5), (7,), (2, 2, 2)]
+problems = {}
+
+
+@contextlib.contextmanager
+def checking(name):
+    try:
+        yield
+    except Exception as error:
+        problems[name] = str(error)[:500]
+
+
+def agree(name, on_card, on_cpu, *arguments):
+    def run(function, device):
+        return function(*tree_map_only(torch.Tensor, lambda x: x.to(device, copy=True), arguments))
+
+    with checking(name):
+        torch.testing.assert_close(
+            run(on_card, "npu"), run(on_cpu, "cpu"), rtol=1e-4, atol=1e-4, check_device=False
+        )
+
+
+def same(name, function, *arguments):
+    agree(name, function, function, *arguments)
+
+
+def with_gradients(function):
+    def run(*tensors):
+        leaves = [x.requires_grad_() for x in tensors if x.is_floating_point()]
+        result = function(*tensors)
+        slopes = torch.linspace(-1, 2, result.numel()).reshape(result.shape).to(result)
+        return result, torch.autograd.grad(result, leaves, slopes)
+
+    return run
+
+
+def check_lists():
+    x, y, z = ([torch.rand(shape) * 0.8 + 0.1 for shape in SHAPES] for _ in range(3))
+    scalars = [0.5, 2.0, 3.0]
+    forms = [(x,), (x, y), (x, 1.5), (1.5, x), (x, scalars), (x, y, z), (x, y, 0.3), (x, y, z, 2.0)]
+    forms += [(x, y, z, scalars), (x, 2)]
+    for name, form in itertools.product(dir(torch), forms):
+        if name.startswith("_foreach_") and name not in ("_foreach_lgamma", "_foreach_lgamma_"):
+
+            def call(*arguments, name=name):
+                return getattr(torch, name)(*arguments), arguments
+
+            with contextlib.suppress(TypeError, RuntimeError):  # not one of its forms
+                call(*tree_map_only(torch.Tensor, torch.clone, form))
+                same(f"{name} with {len(form)} arguments", call, *form)
+
+
+def check_optimiser_steps():
+    def adamw(weights, gradients, **options):
+        optimiser = torch.optim.AdamW([weights], lr=0.1, fused=True, **options)
+        for gradient in gradients:
+            weights.grad = gradient
+            optimiser.step()
+        return weights
+
+    def unscale(gradients, found, factor):
+        torch._amp_foreach_non_finite_check_and_unscale_(gradients, found, factor)
+        return gradients[0], found
+
+    steps = [torch.randn(9) * scale for scale in (3, 1, 0.1)]
+    same("fused AdamW", adamw, torch.randn(9), steps)
+    same("fused AMSGrad", lambda *x: adamw(*x, amsgrad=True, maximize=True), torch.randn(9), steps)
+    for last in (1.0, torch.inf):
+        gradients = [torch.randn(5), torch.tensor([last])]
+        same(f"unscale {last}", unscale, gradients, torch.zeros(1), torch.tensor([0.5]))
+
+
+def check_fused_operators():
+    def rms_norm(x, gamma):
+        return functional.rms_norm(x, gamma.shape, gamma, 1e-6)
+
+    def rotate(x, cos, sin):
+        return x * cos + torch.cat([-x[..., 4:], x[..., :4]], -1) * sin
+
+    x, y, gamma = torch.randn(2, 3, 4, 8), torch.randn(2, 3, 4, 8), torch.randn(8)
+    npu_rms_norm = with_gradients(lambda *x: torch_npu.npu_rms_norm(*x)[0])
+    agree("rms_norm", npu_rms_norm, with_gradients(rms_norm), x, gamma)
+    agree(
+        "add_rms_norm",
+        lambda *x: torch_npu.npu_add_rms_norm(*x)[::2],
+        lambda x, y, gamma: (rms_norm(x + y, gamma), x + y),
+        *(x, y, gamma),
+    )
+    agree("swiglu", torch_npu.npu_swiglu, lambda x: functional.silu(x[..., :4]) * x[..., 4:], x)
+    agree("rotary_mul", torch_npu.npu_rotary_mul, rotate, x, y.cos(), y.sin())
+
+
+def check_attention():
+    def reference(q, k, v, mask=None, **options):
+        return functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **options)
+
+    q, k, v = torch.randn(2, 4, 5, 8), torch.randn(2, 2, 7, 8), torch.randn(2, 2, 7, 8)
+    mask = torch.rand(5, 7) < 0.6
+    mask[0] = False
+    same("masked attention", with_gradients(reference), q, k, v, mask)
+    same("causal attention", with_gradients(lambda *x: reference(*x, is_causal=True)), q, k, v)
+    layouts = {
+        "BSND": lambda x: x.transpose(1, 2),
+        "BSH": lambda x: x.transpose(1, 2).flatten(2),
+        "SBH": lambda x: x.permute(2, 0, 1, 3).flatten(2),
+    }
+    for layout, arrange in layouts.items():
+
+        def fused(*tensors, layout=layout, arrange=arrange):
+            hidden = torch.ones(2048, 2048, dtype=torch.bool, device="npu").triu(1)
+            return torch_npu.npu_fusion_attention(
+                *map(arrange, tensors), 4, layout, atten_mask=hidden, scale=0.3, sparse_mode=3
+            )[0]
+
+        def plain(*tensors, arrange=arrange):
+            return arrange(reference(*tensors, torch.ones(5, 7).tril(2).bool(), scale=0.3))
+
+        agree(f"attention in {layout}", with_gradients(fused), with_gradients(plain), q, k, v)
+
+
+# Each takes a tensor of ones.
+DRAWS = {
+    "normal": lambda ones: ones.normal_(2, 3),
+    "normal of floats": lambda ones: torch.normal(2.0, 3.0, ones.shape, device=ones.device),
+    "normal of a mean": lambda ones: torch.normal(ones, 3.0),
+    "normal of a deviation": lambda ones: torch.normal(2.0, ones),
+    "normal of tensors": lambda ones: torch.normal(ones, 2 * ones),
+    "uniform": lambda ones: ones.uniform_(-1, 3),
+    "integers": lambda ones: ones.random_(-3, 9),
+    "integers of a type": lambda ones: ones.to(torch.uint8).random_(),
+    "bernoulli": lambda ones: ones.bernoulli_(0.2),
+    "bernoulli of a tensor": lambda ones: torch.bernoulli(ones * 0.7),
+    "exponential": lambda ones: ones.exponential_(2.0),
+    "dropout": lambda ones: functional.dropout(ones, 0.25),
+    "permutation": lambda ones: torch.randperm(len(ones), device=ones.device),
+    "multinomial": lambda ones: torch.multinomial(ones[:4].cumsum(0), len(ones), True),
+    "multinomial once": lambda ones: torch.multinomial(ones.view(-1, 4).cumsum(1), 1),
+}
+IN_GRAPHS = ["normal", "uniform", "integers", "integers of a type", "exponential", "dropout"]
+
+
+def largest_gap(left, right):
+    """Between the two samples' distribution functions."""
+    left, right = (x.flatten().double().sort().values for x in (left, right))
+    points = torch.cat([left, right])
+    shares = [torch.searchsorted(x, points, right=True) / len(x) for x in (left, right)]
+    return (shares[0] - shares[1]).abs().max()
+
+
+def check_random_numbers():
+    for name, draw in DRAWS.items():
+        with checking(name):
+            torch.manual_seed(1)
+            first, second = (draw(torch.ones(SIZE, device="npu")).cpu() for _ in range(2))
+            assert not torch.equal(first, second), "two draws are equal"
+            assert largest_gap(first, draw(torch.ones(SIZE))) < 0.04, "the distributions differ"
+            if name in [*IN_GRAPHS, "multinomial"]:
+                with torch.npu.graph(graph := torch.npu.NPUGraph()):
+                    captured = draw(torch.ones(SIZE, device="npu"))
+                torch.manual_seed(1)
+                graph.replay()
+                assert torch.equal(captured.cpu(), first), "a replay differs from eager"
+    with checking("dropout's gradient"):
+        ones = torch.ones(100, device="npu", requires_grad=True)
+        dropped = functional.dropout(ones, 0.25)
+        torch.testing.assert_close(torch.autograd.grad(dropped.sum(), ones)[0], dropped)
+
+
+def check_rare_forms():
+    x, y = torch.randn(3, 4), torch.randn(3, 4)
+    numbers = torch.randint(1, 9, (3, 4))
+    for name in "eq ne lt le gt ge fmod remainder floor_divide bitwise_and bitwise_or".split():
+        same(f"{name} with a scalar", lambda x, name=name: getattr(x, name)(3), numbers)
+        same(f"{name}_ with a scalar", lambda x, name=name: getattr(x, f"{name}_")(3), numbers)
+    forms = {
+        "xor": lambda n: (n ^ 5, n.bitwise_xor_(6)),
+        "shift": lambda n: n << 2,
+        "scalar first": lambda n: (
+            torch.add(torch.tensor(2), n, alpha=3),
+            2**n,
+            torch.remainder(20, n),
+        ),
+        "rounded division": lambda n: (
+            n.div(2, rounding_mode="floor"),
+            n.div_(3, rounding_mode="trunc"),
+        ),
+        "membership": lambda n: (torch.isin(n, 3), torch.isin(3, n)),
+        "search": lambda n: torch.searchsorted(n.flatten().sort().values, 4),
+        "repeat": lambda n: (n.repeat_interleave(n.flatten()), torch.repeat_interleave(n[0])),
+        "places": lambda n: torch.where(n > 4),
+    }
+    for name, form in forms.items():
+        same(name, form, numbers)
+    same("xlogy", lambda x: (torch.xlogy(2, x), torch.xlogy(x, 2), x.xlogy_(3)), x.abs())
+    same("clamp", lambda x: (x.clamp_min(0.1), x.clamp_max(0.2), x.clamp_max_(0.3)), x)
+    same("subtract", lambda x: (x - 2, 2 - x, x.sub_(3), x.div_(2), x.pow_(2)), x)
+    same("split", lambda x: torch.split_with_sizes_copy(x, [1, 3], 1), x)
+    same("activations", lambda x: functional.hardtanh_(functional.hardswish(x, inplace=True)), x)
+    same("diagonal", lambda x: x.fill_diagonal_(7), x)
+    same("square", lambda x: (x[:, 1:].inverse(), x[:, 1:].slogdet()), x)
+    same("margin", lambda x, y: torch.ops.aten.soft_margin_loss_backward(x, x, y.sign(), 0), x, y)
+    same("hardswish", torch.ops.aten.hardswish_backward, x, y)
+    same("factors", lambda x: torch._foreach_addcmul([x], [x], [x], torch.tensor([2.0])), x)
+    same("divisors", lambda x: torch._foreach_addcdiv([x], [x], [x], torch.tensor([2.0])), x)
+    agree("cast", lambda x: torch_npu.npu_dtype_cast(x, torch.int32), torch.Tensor.int, 9 * x)
+    agree("sleep", lambda x: (torch.npu._sleep(1000), x)[1], torch.clone, x)
+    same("lerp", lambda x, y: x.lerp_(y, 0.3), x, y)
+    same("pooling", with_gradients(lambda x: functional.max_pool2d(x, 2)), torch.randn(1, 2, 6, 6))
+
+
+warnings.simplefilter("ignore")
+torch.manual_seed(0)
+check_lists()
+check_optimiser_steps()
+check_fused_operators()
+check_attention()
+check_rare_forms()
+check_random_numbers()
+print_outcome(problems)
