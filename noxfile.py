@@ -44,7 +44,8 @@ def typecheck(session: nox.Session) -> None:
     environment = Environment(session, HOME / "typecheck", PINS)
     environment.install(EVERYTHING, *MYPY)
     sources = [package.folder.relative_to(ROOT) / "src" for package in PACKAGES]
-    environment.run("mypy", "noxfile.py", "ci", *sources)
+    # As a module: if the stack has mypy already, pip installs no script here.
+    environment.run("python", "-m", "mypy", "noxfile.py", "ci", *sources)
 
 
 @nox.session

@@ -48,3 +48,9 @@ def test_every_failure_keeps_its_command_however_many_there_are(save_results, te
     path = save_results("run", {each: {"verdict": "fail", "repro": each} for each in commands})
     testkit("merge", path, "--out", tmp_path / "out")
     assert commands <= set(Page(tmp_path / "out").texts)
+
+
+def test_a_large_run_lists_only_what_did_not_pass(save_results, testkit, tmp_path, monkeypatch):
+    monkeypatch.setattr(page, "MAX_CASES_LISTED", 1)
+    testkit("merge", save_results("run", {"a": "pass", "b": "fallback"}), "--out", tmp_path / "out")
+    assert [text for text in Page(tmp_path / "out").texts if "::" in text] == ["test_area.py::b"]

@@ -17,6 +17,8 @@ from accel_testkit.results import CaseResult, Report, Verdict
 from accel_testkit.text import printable
 
 FAILURES_IN_FULL = 200
+# A browser needs seconds to lay out more rows than this.
+MAX_CASES_LISTED = 20_000
 MAX_IMAGE_BYTES = 4 * 2**20
 MAX_PAGE_IMAGE_BYTES = 32 * 2**20
 IMAGE_TYPES = {".png": "image/png", ".svg": "image/svg+xml"}
@@ -68,9 +70,11 @@ def write_page(report: Report, path: Path) -> None:
     if several_places:
         matrices.insert(0, figures.matrix("By card", cases, place, area))
         plots["Time by card"] = figures.time_by(cases, place)
+    lists_passes = len(cases) <= MAX_CASES_LISTED
     areas = defaultdict(list)
     for case in cases:
-        areas[area(case)].append(case)
+        if lists_passes or case.verdict is not Verdict.PASS:
+            areas[area(case)].append(case)
     page = _template().render(
         report=report,
         summary=summary,
@@ -80,6 +84,7 @@ def write_page(report: Report, path: Path) -> None:
         matrices=matrices,
         plots=plots,
         areas=areas,
+        lists_passes=lists_passes,
         place=place,
         several_places=several_places,
         image_url=_Images(path.parent).url,
