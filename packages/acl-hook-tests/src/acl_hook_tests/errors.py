@@ -7,3 +7,7 @@ class BadInput(Exception):
 
 class Unavailable(Exception):
     """The machine lacks something that is needed."""
+
+
+class ToolFailed(Unavailable):
+    """The compiler or nm is there, and refused its input."""

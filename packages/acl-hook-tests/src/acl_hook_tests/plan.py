@@ -2,15 +2,22 @@
 
 from acl_hook_tests.sizes import MIB
 
-MODES = {
-    "plain": {"PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False"},
-    "expandable": {"PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True"},
-    "uncached": {
-        "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False",
-        "PYTORCH_NO_NPU_MEMORY_CACHING": "1",
-    },
+# Graph capture is refused with TASK_QUEUE_ENABLE=2, so the user's value is not inherited.
+_DEFAULTS = {
+    "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:False",
+    "PYTORCH_NO_NPU_MEMORY_CACHING": "0",
+    "TASK_QUEUE_ENABLE": "1",
+    "ASCEND_LAUNCH_BLOCKING": "0",
 }
+MODES = {
+    "plain": _DEFAULTS,
+    "expandable": {**_DEFAULTS, "PYTORCH_NPU_ALLOC_CONF": "expandable_segments:True"},
+    "uncached": {**_DEFAULTS, "PYTORCH_NO_NPU_MEMORY_CACHING": "1"},
+    "no-queue": {**_DEFAULTS, "TASK_QUEUE_ENABLE": "0"},
+}
+LEVELS = {"plain": "quick", "expandable": "quick", "uncached": "standard", "no-queue": "full"}
 TOUR = ("allocate", "copy", "pin", "streams", "graph", "thread")
+SPAWNING_MODES = ("plain", "expandable")
 
 TENSOR = 4 * MIB
 # The allocator's three classes of segment, with sizes on and off their edges.

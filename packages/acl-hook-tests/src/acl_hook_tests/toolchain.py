@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from acl_hook_tests.errors import Unavailable
+from acl_hook_tests.errors import ToolFailed, Unavailable
 from acl_hook_tests.preload import without_preload
 
 NATIVE = Path(__file__).with_name("native")
@@ -56,5 +56,5 @@ def _run(command: Sequence[str], source: str = "") -> str:
         errors="replace",
     )
     if done.returncode:
-        raise Unavailable(f"{shlex.join(command)} failed:\n{done.stderr[:4000]}")
+        raise ToolFailed(f"{shlex.join(command)} failed:\n{done.stderr[:4000]}")
     return done.stdout

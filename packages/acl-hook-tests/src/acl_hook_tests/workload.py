@@ -141,14 +141,20 @@ def graph(device: torch.device) -> None:
 
 
 @step
-def exhaust(device: torch.device) -> Facts:
-    """Under a hook whose limit has room for one big tensor, and not for two."""
-    held = _empty(BIG, device)
-    facts = {"raised": "", "message": ""}
+def oversize(device: torch.device) -> Facts:
+    """Under a hook that refuses a big tensor."""
     try:
         _empty(BIG, device)
     except RuntimeError as error:
-        facts = {"raised": type(error).__name__, "message": str(error)}
+        return {"raised": type(error).__name__, "message": str(error)}
+    return {"raised": "", "message": ""}
+
+
+@step
+def exhaust(device: torch.device) -> Facts | None:
+    """Under a hook whose limit has room for one big tensor, and not for two."""
+    held = _empty(BIG, device)
+    facts = oversize(device)
     del held
     _release()
     _empty(BIG, device)

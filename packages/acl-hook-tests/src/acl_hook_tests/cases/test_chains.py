@@ -1,0 +1,60 @@
+"""Two libraries that define the same symbols."""
+
+import os
+
+import pytest
+
+from acl_hook_tests.plan import BIG
+from acl_hook_tests.preload import preload_value
+from acl_hook_tests.records import OVER_LIMIT
+from acl_hook_tests.witness import BYPASS, Note, PlainHook, Witness
+
+
+def test_two_forwarding_hooks_each_see_every_call_once(lab, mode):
+    watched = lab.watched(mode)
+    lab.step(watched.child, "copy", mode)
+    assert watched.first.calls, "the first hook saw nothing"
+    for thread in {call.thread for call in watched.first.calls + watched.second.calls}:
+        first, second = (
+            [(call.name, call.values, call.result) for call in each.calls if call.thread == thread]
+            for each in (watched.first, watched.second)
+        )
+        assert first == second
+
+
+@pytest.fixture(scope="module", params=["plain-first", "tracer-first"])
+def chain(request, lab):
+    """Each of the two refuses a big tensor."""
+    plain, tracer = PlainHook(lab.new_folder()), Witness(lab.new_folder(), limit=BIG - 1)
+    libraries = [plain.library, tracer.library]
+    if request.param == "tracer-first":
+        libraries.reverse()
+    preload = preload_value(libraries, os.environ)
+    child = lab.start(preload, ["allocate", "oversize"], variables=plain.variables)
+    lab.step(child, "allocate")
+    assert not tracer.is_bypassed, BYPASS
+    return request.param, child, plain, tracer
+
+
+@pytest.mark.level("standard")
+def test_the_first_hook_wins(lab, chain):
+    order, child, plain, tracer = chain
+    assert lab.step(child, "oversize").facts["raised"], "neither hook's refusal took effect"
+    asked = {
+        "plain-first": any(note.size >= BIG for note in plain.notes),
+        "tracer-first": any(call.flags & OVER_LIMIT for call in tracer.calls),
+    }
+    assert asked.pop(order), "the first library was not asked"
+    assert not any(asked.values()), "the second library got a call that the first had refused"
+
+
+@pytest.mark.level("standard")
+def test_unlike_hooks_each_see_every_call_once(chain):
+    _, _, plain, tracer = chain
+    traced = [
+        Note(call.name, call.values[0], call.arguments.get("size", 0))
+        for call in tracer.calls
+        if call.name in ("aclrtMallocAlign32", "aclrtFree") and call.result == 0
+    ]
+    assert traced, "no allocation was seen"
+    assert sorted(note for note in plain.notes if note.size < BIG) == sorted(traced)
