@@ -76,6 +76,14 @@ ROWS = [
         """,
     ),
     op(
+        "AmpUpdateScale",
+        "scale, streak, found, growth: double, backoff: double, interval: int, out, new_streak: Out",
+        """
+        streaks = streak.clone()
+        return torch._amp_update_scale_(scale.clone(), streaks, found, growth, backoff, interval), streaks
+        """,
+    ),
+    op(
         "ApplyAdamWV2",
         "x: Out, mean: Out, square: Out, peak: Out?, gradient, steps_done, rate: float,"
         "beta1: float, beta2: float, decay: float, eps: float, amsgrad: bool, maximize: bool",
