@@ -1,0 +1,1 @@
+"""Checks what torch.compile generates for indirect memory access."""

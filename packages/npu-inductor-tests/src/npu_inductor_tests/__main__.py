@@ -1,0 +1,3 @@
+from npu_inductor_tests.suite import main
+
+raise SystemExit(main())

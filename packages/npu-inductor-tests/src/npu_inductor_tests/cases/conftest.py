@@ -1,0 +1,66 @@
+import gc
+import os
+from importlib import metadata
+
+import pytest
+
+from accel_testkit import current_run, retire_worker, unsupported
+from npu_inductor_tests import internals
+from npu_inductor_tests.judge import Judge, is_healthy
+from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES
+
+
+def pytest_ignore_collect(collection_path):
+    if collection_path.name.startswith("test_"):
+        return (collection_path.name == "test_speed.py") != current_run().options["bench"]
+    return None
+
+
+def pytest_collection_modifyitems(items):
+    """The other modes lag one level behind the default one: `full` runs its `standard` cases."""
+    kept = []
+    for item in items:
+        levels = [mark.args[0] for mark in item.iter_markers("level")]
+        if hasattr(item, "callspec") and item.callspec.params.get("configuration") in OTHER_MODES:
+            if "full" in levels:
+                continue
+            if levels.count("standard") > 1:  # one is the configuration's own
+                item.add_marker(pytest.mark.level("full"))
+        kept.append(item)
+    items[:] = kept
+
+
+def pytest_accel_probe(run):
+    internals.graph_lowering()
+    compiler = {"npu": "triton-ascend", "cuda": "triton"}.get(run.device_type)
+    for found in metadata.distributions(name=compiler) if compiler else ():
+        return {"versions": {compiler: found.version}}
+    return None
+
+
+@pytest.fixture(scope="session")
+def empty_caches(tmp_path_factory):
+    for variable in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+        os.environ[variable] = str(tmp_path_factory.mktemp("cache"))
+    internals.apply_settings()
+
+
+@pytest.fixture
+def mode_is_in_force(empty_caches, configuration, device):
+    if configuration not in OTHER_MODES:
+        return
+    mode = internals.indirect_memory_mode()
+    if mode is internals.ABSENT:
+        unsupported("this torch_npu has no INDUCTOR_INDIRECT_MEMORY_MODE")
+    if mode is None and configuration != "fallback":
+        unsupported("only Ascend950 has indirect memory modes")
+    if mode == DEFAULT_MODE:
+        unsupported(f"this torch_npu does not know the mode {configuration}")
+
+
+@pytest.fixture
+def judge(mode_is_in_force, device, artefacts, record):
+    yield Judge(device, artefacts, record)
+    gc.freeze()  # a compilation leaves much behind, which every later collection would visit
+    if not is_healthy(device):
+        retire_worker()
