@@ -80,7 +80,11 @@ def check_optimiser_steps():
     same("fused AMSGrad", lambda *x: adamw(*x, amsgrad=True, maximize=True), torch.randn(9), steps)
     for last in (1.0, torch.inf):
         gradients = [torch.randn(5), torch.tensor([last])]
-        state = torch.tensor([8.0]), torch.tensor([1], dtype=torch.int32), torch.tensor([last > 1.0]).float()
+        state = (
+            torch.tensor([8.0]),
+            torch.tensor([1], dtype=torch.int32),
+            torch.tensor([last > 1.0]).float(),
+        )
         same(f"rescale {last}", lambda *x: (torch._amp_update_scale_(*x, 2.0, 0.5, 2), x), *state)
         same(f"unscale {last}", unscale, gradients, torch.zeros(1), torch.tensor([0.5]))
 

@@ -93,13 +93,14 @@ class Card:
     def is_healthy(self) -> bool:
         """Whether the next case can trust this process."""
         try:
+            # After an error, torch_npu's task queue drops what it is given, and says nothing.
+            marker = self.api.current_stream().record_event()
             self.api.synchronize()
             for stream in self._streams:
                 with self.on(stream):
                     if self.api.is_current_stream_capturing():
                         return False
-            is_on_default = self.api.current_stream() == self._streams[0]
-            return bool(is_on_default and torch.full((1,), 7, device=self.device).item() == 7)
+            return bool(marker.query() and self.api.current_stream() == self._streams[0])
         except RuntimeError:
             return False
 

@@ -8,13 +8,10 @@ from acl_sim.operators.signature import Operator, op
 STATE = "seed: int, offset: int"
 KINDS = {"Tensor": "Tensor", "Float": "float"}
 DRAWS = """
-def normal(sizes: List[int], seed: int, offset: int):
-    return torch.special_ndtri(sim.uniform(sizes, seed, offset))
-
 def uniform(like: Tensor, low: float, high: float, seed: int, offset: int):
-    values = (sim.uniform(like.size(), seed, offset) * (high - low) + low).to(like.dtype)
+    values = sim.uniform(like.size(), seed, offset).mul_(high - low).add_(low).to(like.dtype)
     # Rounding to a short type can reach the upper end, which is excluded.
-    return values.masked_fill(values >= high, low)
+    return values.masked_fill_(values >= high, low)
 
 def integers(sizes: List[int], low: int, high: int, seed: int, offset: int):
     steps = torch.floor(sim.uniform(sizes, seed, offset) * (float(high) - float(low)))
@@ -72,7 +69,7 @@ ROWS = [
     drawing(
         "InplaceNormal",
         "x: Out, mean: float, std: float, STATE",
-        "normal(x.size(), seed, offset) * std + mean",
+        "sim.normal(x.size(), seed, offset).mul_(std).add_(mean)",
     ),
     drawing(
         "InplaceUniform",
@@ -102,8 +99,7 @@ ROWS = [
         op(
             f"Normal{mean}{std}",
             f"mean: {KINDS[mean]}, std: {KINDS[std]}, {STATE}, out",
-            "normal(out.size(), seed, offset) * std + mean",
-            uses=DRAWS,
+            "sim.normal(out.size(), seed, offset) * std + mean",
         )
         for mean in KINDS
         for std in KINDS

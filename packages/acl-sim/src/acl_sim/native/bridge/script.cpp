@@ -1,32 +1,13 @@
 #include "script.h"
 
-#include <ATen/core/PhiloxRNGEngine.h>
-#include <ATen/ops/empty.h>
 #include <torch/csrc/jit/api/compilation_unit.h>
 #include <torch/csrc/jit/frontend/resolver.h>
 #include <torch/csrc/jit/passes/inliner.h>
-#include <torch/library.h>
 
 namespace aclsim {
 namespace {
 
-// Float64 values strictly between 0 and 1. Each depends only on the seed, the offset and its index.
-// torch_npu advances the offset by a few for each call, so the offset selects a whole sequence.
-at::Tensor uniform(c10::IntArrayRef sizes, int64_t seed, int64_t offset) {
-    const at::Tensor result = at::empty(sizes, at::kDouble);
-    at::Philox4_32 philox(seed, offset);
-    std::generate_n(result.mutable_data_ptr<double>(), result.numel(), [&] {
-        const uint64_t high = philox();
-        return ((high << 20 | philox() >> 12) + 0.5) * 0x1p-52;
-    });
-    return result;
-}
-
-TORCH_LIBRARY(aclsim, library) {
-    library.def("uniform(int[] sizes, int seed, int offset) -> Tensor", uniform);
-}
-
-// Scripts know ATen as `torch`, and the operators above as `sim`.
+// Scripts know ATen as `torch`, and the operators of random.cpp as `sim`.
 struct Namespaces : torch::jit::Resolver {
     std::shared_ptr<torch::jit::SugaredValue> resolveValue(
         const std::string &name, torch::jit::GraphFunction &,

@@ -1,0 +1,197 @@
+// The runtime's own tests, without torch. test_core.py compiles them with it, under each sanitizer.
+#include <atomic>
+#include <cstdio>
+#include <thread>
+
+namespace aclsim {
+namespace {
+
+#define EXPECT(actual, expected) expect((actual), (expected), #actual, __LINE__)
+#define OK(call) EXPECT(call, ACL_SUCCESS)
+
+void expect(long actual, long expected, const char *what, int line) {
+    if (actual == expected) return;
+    std::fprintf(stderr, "line %d: %s is %ld, not %ld\n", line, what, actual, expected);
+    std::_Exit(1);
+}
+
+struct TestStream {
+    TestStream() { OK(aclrtCreateStream(&handle)); }
+    ~TestStream() { OK(aclrtDestroyStream(handle)); }
+    operator void *() const { return handle; }
+    void *handle = nullptr;
+};
+
+struct Counter {
+    Counter() {
+        OK(aclrtMalloc(&address, sizeof(int), 0));
+        const int zero = 0;
+        OK(aclrtMemcpy(address, sizeof zero, &zero, sizeof zero, ACL_MEMCPY_HOST_TO_DEVICE));
+    }
+    ~Counter() { OK(aclrtFree(address)); }
+
+    int increment(void *stream) const {
+        const aclsimAccess access{address, nullptr, sizeof(int), 0, nullptr, nullptr, ACLSIM_WRITE};
+        const auto run = [](void *, void *const *host) -> const char * {
+            ++*static_cast<int *>(host[0]);
+            return nullptr;
+        };
+        const aclsimKernel kernel{"increment", nullptr, &access, 1, run, nullptr, nullptr, 0};
+        return aclsimLaunch(&kernel, stream);
+    }
+
+    int read() const {
+        int value = -1;
+        OK(aclrtMemcpy(&value, sizeof value, address, sizeof value, ACL_MEMCPY_DEVICE_TO_HOST));
+        return value;
+    }
+
+    void *address = nullptr;
+};
+
+int make_wait(void *waiter, void *awaited) {
+    void *event = nullptr;
+    OK(aclrtCreateEvent(&event));
+    OK(aclrtRecordEvent(event, awaited));
+    const int status = aclrtStreamWaitEvent(waiter, event);
+    OK(aclrtDestroyEvent(event));
+    return status;
+}
+
+void test_footprints_against_every_byte() {
+    std::mt19937 random(1);
+    const auto draw = [&](std::set<uintptr_t> &bytes) {
+        const int64_t element = 1 << random() % 3;
+        const uintptr_t begin = 4096 + random() % 40;
+        int64_t sizes[3], strides[3];
+        for (int axis = 0; axis < 3; ++axis) sizes[axis] = 1 + random() % 4;
+        for (int axis = 0; axis < 3; ++axis) strides[axis] = random() % 14;
+        for (int64_t index = 0; index < sizes[0] * sizes[1] * sizes[2]; ++index) {
+            const int64_t offset = index % sizes[0] * strides[0] +
+                                   index / sizes[0] % sizes[1] * strides[1] +
+                                   index / sizes[0] / sizes[1] * strides[2];
+            for (int byte = 0; byte < element; ++byte)
+                bytes.insert(begin + offset * element + byte);
+        }
+        const auto address = reinterpret_cast<void *>(begin);
+        return Footprint({address, nullptr, element, 3, sizes, strides, ACLSIM_READ});
+    };
+    for (int trial = 0; trial < 5000; ++trial) {
+        std::set<uintptr_t> left, right;
+        const auto shared = draw(left).shared_byte(draw(right));
+        const auto is_in_right = [&](uintptr_t byte) { return right.count(byte); };
+        EXPECT(shared.has_value(), std::any_of(left.begin(), left.end(), is_in_right));
+        if (shared) EXPECT(left.count(*shared) + right.count(*shared), 2);
+    }
+}
+
+void test_bad_memory_calls() {
+    void *block = nullptr;
+    char host[32] = {};
+    EXPECT(aclrtMalloc(&block, settings().memory + 1, 0), ACL_ERROR_RT_MEMORY_ALLOCATION);
+    OK(aclrtMalloc(&block, 16, 0));
+    const auto upload = [&](size_t size, int kind) {
+        return aclrtMemcpy(block, 32, host, size, kind);
+    };
+    OK(upload(16, ACL_MEMCPY_HOST_TO_DEVICE));
+    EXPECT(upload(17, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_RT_PARAM_INVALID);
+    EXPECT(upload(16, ACL_MEMCPY_DEVICE_TO_HOST), ACL_ERROR_RT_PARAM_INVALID);
+    OK(aclrtFree(block));
+    EXPECT(upload(16, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_RT_PARAM_INVALID);
+    EXPECT(aclrtFree(block), ACL_ERROR_RT_PARAM_INVALID);
+}
+
+// The rules that torch_npu checks for itself, so that the graph suite cannot reach them.
+void test_capture_rules() {
+    const TestStream first, second, side;
+    void *graph = nullptr;
+    EXPECT(aclmdlRICaptureBegin(nullptr, 0), ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT);
+    EXPECT(aclmdlRICaptureEnd(first, &graph), ACL_ERROR_RT_STREAM_NOT_CAPTURED);
+    OK(aclmdlRICaptureBegin(first, 0));
+    OK(aclmdlRICaptureGetInfo(first, nullptr, &graph));
+    EXPECT(aclmdlRIExecuteAsync(graph, second), ACL_ERROR_RT_MODEL_CAPTURED);
+    EXPECT(aclrtDestroyStream(first), ACL_ERROR_RT_STREAM_CAPTURED);
+    EXPECT(aclmdlRICaptureTaskGrpEnd(first, &graph), ACL_ERROR_STREAM_TASK_GROUP_STATUS);
+    EXPECT(make_wait(nullptr, first), ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT);
+    OK(make_wait(side, first));
+    EXPECT(aclmdlRICaptureEnd(side, &graph), ACL_ERROR_RT_STREAM_CAPTURE_UNMATCHED);
+    OK(aclmdlRICaptureBegin(second, 0));
+    EXPECT(make_wait(second, first), ACL_ERROR_STREAM_CAPTURE_CONFLICT);
+    EXPECT(aclmdlRICaptureEnd(first, &graph), ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED);
+    std::thread([&] {
+        EXPECT(aclmdlRICaptureEnd(second, &graph), ACL_ERROR_RT_STREAM_CAPTURE_WRONG_THREAD);
+    }).join();
+}
+
+void test_streams_run_out_and_come_back() {
+    const auto count = [] {
+        std::vector<void *> streams;
+        for (void *stream; aclrtCreateStream(&stream) == ACL_SUCCESS;) streams.push_back(stream);
+        EXPECT(aclrtGetLastError(0), ACL_ERROR_RT_NO_STREAM_RESOURCE);
+        for (void *stream : streams) OK(aclrtDestroyStream(stream));
+        return streams.size();
+    };
+    EXPECT(count(), 1983);  // and the default stream
+    EXPECT(count(), 1983);
+}
+
+void work_in_a_thread(int card) {
+    constexpr int rounds = 60;
+    OK(aclrtSetDevice(card));
+    const TestStream stream, side;
+    std::atomic<int> callbacks = 0;
+    const auto count = [](void *total) { ++*static_cast<std::atomic<int> *>(total); };
+    for (int round = 0; round < rounds; ++round) {
+        const Counter counter;
+        void *graph = nullptr;
+        OK(aclmdlRICaptureBegin(stream, ACL_MODEL_RI_CAPTURE_MODE_THREAD_LOCAL));
+        OK(make_wait(side, stream));
+        OK(counter.increment(side));
+        OK(aclrtLaunchHostFunc(side, count, &callbacks));
+        OK(make_wait(stream, side));
+        OK(aclmdlRICaptureEnd(stream, &graph));
+        OK(aclmdlRIExecuteAsync(graph, stream));
+        OK(counter.increment(stream));
+        OK(aclmdlRIExecuteAsync(graph, stream));
+        OK(aclmdlRIDestroy(graph));
+        OK(aclrtSynchronizeStream(stream));
+        EXPECT(counter.read(), 3);
+    }
+    EXPECT(callbacks, 2 * rounds);
+}
+
+void test_eight_threads() {
+    std::vector<std::thread> threads;
+    for (int number = 0; number < 8; ++number) threads.emplace_back(work_in_a_thread, number % 2);
+    for (std::thread &thread : threads) thread.join();
+}
+
+void test_a_long_backlog_runs_in_order() {
+    const TestStream first, second;
+    const Counter counter;
+    for (int round = 0; round < 3000; ++round) {
+        OK(counter.increment(first));
+        OK(make_wait(second, first));
+        OK(counter.increment(second));
+        OK(make_wait(first, second));
+    }
+    OK(aclrtSynchronizeStream(first));
+    EXPECT(counter.read(), 6000);
+}
+
+}  // namespace
+}  // namespace aclsim
+
+int main() {
+    using namespace aclsim;
+    OK(aclInit(nullptr));
+    OK(aclrtSetDevice(0));
+    test_footprints_against_every_byte();
+    test_bad_memory_calls();
+    test_capture_rules();
+    test_streams_run_out_and_come_back();
+    test_eight_threads();
+    test_a_long_backlog_runs_in_order();
+    OK(aclFinalize());
+    std::puts("all passed");
+}

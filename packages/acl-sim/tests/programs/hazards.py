@@ -1,0 +1,192 @@
+"""Small programs with and without a stream bug. Prints what --check found in each, as JSON."""
+
+import contextlib
+import ctypes
+import json
+import os
+from pathlib import Path
+
+import torch
+import torch_npu  # noqa: F401
+
+runtime = ctypes.CDLL("libascendcl.so")
+main, side, third = torch.npu.current_stream(), torch.npu.Stream(), torch.npu.Stream()
+on = torch.npu.stream
+
+
+def ready(*shape):
+    tensor = torch.ones(shape, device="npu")
+    torch.npu.synchronize()
+    return tensor
+
+
+def address(tensor):
+    return ctypes.c_void_p(tensor.data_ptr())
+
+
+def racy_read_after_write():
+    x = ready(64)
+    with on(side):
+        x.add_(1)
+    return x * 2
+
+
+def racy_write_after_read():
+    x = ready(64)
+    with on(side):
+        kept = x.sin()
+    return kept, x.zero_()
+
+
+def racy_wait_too_early():
+    x = ready(64)
+    event = side.record_event()
+    with on(side):
+        x.mul_(2)
+    main.wait_event(event)
+    return x.cos()
+
+
+def racy_overlapping_slices():
+    x = ready(8, 8)
+    with on(side):
+        x[:, 3].exp_()
+    x[5].tanh_()
+
+
+def racy_block_reused():
+    x = ready(4096)
+    with on(side):
+        kept = x.abs()
+    del x
+    return kept, torch.full((4096,), 7.0, device="npu")
+
+
+def racy_copy_to_host():
+    x = ready(64)
+    with on(side):
+        x.sqrt_()
+    x.cpu()
+
+
+def racy_pinned_buffer_rewritten():
+    x, pinned = ready(64), torch.ones(64).pin_memory()
+    x.copy_(pinned, non_blocking=True)
+    main.query()  # empties the task queue
+    pinned.fill_(2)
+    return pinned
+
+
+def racy_inside_a_graph():
+    x = ready(64)
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        side.wait_stream(torch.npu.current_stream())
+        with on(side):
+            x.log_()
+        x.sub_(1)
+        torch.npu.current_stream().wait_stream(side)
+    graph.replay()
+    return graph
+
+
+def racy_replay_against_eager():
+    x = ready(64)
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        x.div_(3)
+    with on(side):
+        graph.replay()
+    return graph, x.neg()
+
+
+def freed_pinned_buffer():
+    x, pinned = ready(16), ctypes.c_void_p()
+    runtime.aclrtMallocHost(ctypes.byref(pinned), ctypes.c_size_t(64))
+    size, stream = ctypes.c_size_t(64), ctypes.c_void_p(main.npu_stream)
+    runtime.aclrtMemcpyAsync(address(x), size, pinned, size, 1, stream)
+    runtime.aclrtFreeHost(pinned)
+
+
+def freed_graph_input():
+    x = ready(2**23)
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        total = x.sum()
+    del x
+    torch.npu.empty_cache()
+    graph.replay()
+    return graph, total
+
+
+def outside_an_index():
+    return ready(4).gather(0, torch.tensor([9], device="npu"))
+
+
+def stuck_on_an_external_event():
+    event = torch.npu.ExternalEvent()
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        event.wait()
+        event.reset()
+    graph.replay()
+    return graph
+
+
+def sound_chain_of_waits():
+    x = ready(64)
+    with on(side):
+        x.add_(1)
+    third.wait_stream(side)
+    main.wait_event(third.record_event())
+    return x * 2
+
+
+def sound_host_waits():
+    x = ready(64)
+    for wait in (side.synchronize, lambda: side.record_event().synchronize()):
+        with on(side):
+            x.add_(1)
+        wait()
+        x.mul_(2)
+        while not main.query():
+            pass
+
+
+def sound_disjoint_slices():
+    x, y = ready(8, 8), ready(64)
+    with on(side):
+        x[:, :4].add_(1)
+        y[::2].add_(1)
+    x[:, 4:].mul_(2)
+    y[1::2].mul_(2)
+
+
+def sound_reads():
+    x = ready(64)
+    with on(side):
+        kept = x + 1
+    return x, kept, x + 2
+
+
+def sound_record_stream():
+    x = ready(4096)
+    with on(side):
+        kept = x.abs()
+    x.record_stream(side)
+    del x
+    return kept, torch.full((4096,), 7.0, device="npu")
+
+
+findings = Path(os.environ["ACL_SIM_FINDINGS"])
+outcome = {}
+for name, scenario in list(globals().items()):
+    # An error on the card ends torch_npu's task queue.
+    raises = ("freed_", "outside_", "stuck_") if os.environ["TASK_QUEUE_ENABLE"] == "0" else ()
+    if name.startswith(("racy_", "sound_", *raises)):
+        before = findings.stat().st_size
+        with (
+            contextlib.suppress(RuntimeError) if name.startswith(raises) else contextlib.ExitStack()
+        ):
+            kept = scenario()
+            torch.npu.synchronize()
+        kept = None
+        torch.npu.empty_cache()
+        outcome[name] = findings.read_bytes()[before:].decode()
+print("\n" + json.dumps(outcome))

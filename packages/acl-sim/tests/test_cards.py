@@ -1,0 +1,56 @@
+"""The cards as torch_npu sees them."""
+
+import pytest
+
+ORDER = """if True:
+    import torch
+    x, streams = torch.zeros(1).npu(), [torch.npu.Stream() for _ in range(4)]
+    for step in range(40):
+        with torch.npu.stream(streams[step % 4]):
+            x.mul_(3).add_(step).remainder_(1009)
+    torch.npu.synchronize()
+    print(torch.npu.get_device_name(), x.item())
+"""
+
+
+@pytest.fixture(scope="module")
+def seen(simulator):
+    options = ["--soc", "910_93", "--cards", "3", "--memory", "256M"]
+    return simulator.outcome("cards.py", *options, TASK_QUEUE_ENABLE="0")
+
+
+def test_the_options_describe_the_cards(seen):
+    assert (seen["name"], seen["count"], seen["total"]) == ("Ascend910_9382", 3, 256 * 2**20)
+
+
+def test_a_full_card_gives_torchs_own_error(seen):
+    assert seen["full"]["error"].startswith("OutOfMemoryError")
+    assert 192 <= seen["full"]["mib"] <= 256
+
+
+def test_tensors_move_between_cards(seen):
+    assert seen["relay"] == [0, 8, 16, 24, 32]
+
+
+def test_a_missing_wait_gives_the_stale_value(seen):
+    assert seen["unordered"] == [0, 4]
+
+
+def test_what_is_not_modelled_names_itself(seen):
+    assert "aclnnPdist is not modelled" in seen["operator"]
+    assert "collectives (HCCL) are out of the simulator's scope" in seen["collective"]
+
+
+def test_a_seed_fixes_the_random_schedule(simulator):
+    def outcome(seed):
+        return simulator.python(ORDER, "--schedule", "random", "--seed", seed).stdout
+
+    first = outcome("1")
+    assert first.startswith("Ascend910B3")
+    assert outcome("1") == first != outcome("2")
+
+
+@pytest.mark.parametrize("queue", ["0", "1"])
+def test_eight_threads_neither_deadlock_nor_race(simulator, queue):
+    totals = simulator.outcome("threads.py", "--cards", "2", "--check", TASK_QUEUE_ENABLE=queue)
+    assert totals == [150 * number for number in range(8)]

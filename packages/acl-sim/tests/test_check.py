@@ -1,0 +1,77 @@
+"""What --check finds, and what it leaves alone."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from acl_sim.launch import FINDINGS_STATUS
+
+SOURCE = (Path(__file__).parent / "programs" / "hazards.py").read_text()
+SCENARIOS = re.findall(r"^def ((?:racy|sound)_\w+)", SOURCE, re.MULTILINE)
+MODES = {"lazy": "0", "eager": "0", "random": "1"}  # the schedule, and the task queue
+
+
+@pytest.fixture(scope="module")
+def found(simulator):
+    return {
+        schedule: simulator.outcome(
+            "hazards.py",
+            *["--check", "--schedule", schedule, "--patience", "0.2"],
+            status=FINDINGS_STATUS,
+            TASK_QUEUE_ENABLE=queue,
+        )
+        for schedule, queue in MODES.items()
+    }
+
+
+@pytest.mark.parametrize("schedule", MODES)
+@pytest.mark.parametrize("scenario", SCENARIOS)
+def test_races_are_found_whichever_order_they_ran_in(found, scenario, schedule):
+    text = found[schedule][scenario]
+    if scenario.startswith("sound_"):
+        assert text == ""
+    # The CPU's own write is seen only by its effect on a copy that has yet to run.
+    elif scenario != "racy_pinned_buffer_rewritten" or schedule == "lazy":
+        assert text.startswith("race: ")
+
+
+def test_a_report_names_all_that_is_needed_to_mend_it(found):
+    def line_of(statement):
+        return SOURCE[: SOURCE.index(statement)].count("\n") + 1
+
+    report = found["lazy"]["racy_read_after_write"]
+    assert re.search(r"byte \d+ of allocation \d+ \(card 0, 2 MiB at 0x", report)
+    first = re.search(r"first:  write by aclnnInplaceAdds at \S+hazards.py:(\d+), on (.*)", report)
+    second = re.search(r"second: read by aclnnMuls at \S+hazards.py:(\d+), on (.*)", report)
+    assert [int(first[1]), int(second[1])] == [line_of("x.add_(1)"), line_of("return x * 2")]
+    assert f"make {second[2]} wait for {first[2]}" in report
+    assert "record_stream" in found["lazy"]["racy_block_reused"]
+
+
+@pytest.mark.parametrize(
+    ("scenario", "schedule", "start"),
+    [
+        ("freed_pinned_buffer", "lazy", "use after free: aclrtMemcpyAsync"),
+        ("freed_pinned_buffer", "eager", "race: "),
+        ("freed_graph_input", "lazy", "use after free: aclnnReduceSum"),
+        ("outside_an_index", "lazy", "out of bounds: aclnnGather"),
+        ("stuck_on_an_external_event", "lazy", "deadlock: a wait can never end"),
+        ("stuck_on_an_external_event", "eager", "deadlock: a wait can never end"),
+    ],
+)
+def test_other_findings(found, scenario, schedule, start):
+    assert found[schedule][scenario].startswith(start)
+
+
+def test_the_readme_shows_the_report_that_its_script_gets(simulator, tmp_path, monkeypatch):
+    readme = (Path(__file__).parents[3] / "README.md").read_text()
+    script, shown = re.search(
+        r"```python\n(.*?)```.*?```text\n(.*?)```", readme, re.DOTALL
+    ).groups()
+    (tmp_path / "racy.py").write_text(script)
+    monkeypatch.chdir(tmp_path)
+    done = simulator.python("import runpy; runpy.run_path('racy.py')", "--check")
+    assert done.returncode == FINDINGS_STATUS
+    for line in shown.splitlines()[1:]:
+        assert line in done.stdout + done.stderr

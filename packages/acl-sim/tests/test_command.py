@@ -1,0 +1,105 @@
+"""The command line, and the building of the toolkit."""
+
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from acl_sim import SimulatorError, activate, command_prefix, is_active
+from acl_sim.toolkit.cache import cached
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--soc", "H100"], "'H100' is not a known chip"),
+        (["--cards", "0"], "--cards: '0' is not a whole number from 1 to 16"),
+        (["--cards", "two"], "--cards: 'two'"),
+        (["--memory", "lots"], "--memory: 'lots' is not a size"),
+        (["--memory", "9999G"], "between 2 MiB and 256 GiB"),
+        (["--schedule", "fifo"], "lazy, eager, random"),
+        (["--seed", "1.5"], "--seed"),
+        (["--fault", "gremlins"], "`acl-sim faults` lists them"),
+        (["--fault-card", "0"], "--fault-card needs --fault"),
+        (["--fault", "drop-wait", "--fault-card", "1"], "there is no card 1"),
+    ],
+)
+def test_bad_options_name_the_cause(simulator, options, cause):
+    done = simulator.command("run", *options, "--", "true")
+    assert done.returncode == 2
+    assert cause in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--check"]])
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [(["true"], 0), (["sh", "-c", "exit 7"], 7), (["no-such-program"], 127), (["/"], 126), ([], 2)],
+)
+def test_the_status_is_passed_on(simulator, options, command, status):
+    assert simulator.command("run", *options, "--", *command).returncode == status
+
+
+def test_arguments_reach_the_command_unchanged(simulator):
+    done = simulator.command("run", "--", "printf", "[%s]", "--check", "--", "a b", "$HOME")
+    assert done.stdout == "[--check][--][a b][$HOME]"
+
+
+def test_a_signal_reaches_the_checked_command():
+    script = "trap 'exit 9' TERM; sleep 0.5; echo ready; while :; do sleep 0.05; done"
+    command = [sys.executable, "-m", "acl_sim", "run", "--check", "--", "sh", "-c", script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGTERM)
+    assert process.returncode == 9
+
+
+def test_lists(simulator):
+    assert "aclnnAdd(x, y, alpha, out)" in simulator.command("ops").stdout.splitlines()
+    assert len(simulator.command("faults").stdout.splitlines()) >= 12
+
+
+def test_a_surrounding_simulator_wins_over_defaults():
+    outer = activate({}, {"cards": "2", "check": "1"})
+    inner = activate(outer, {"cards": "4", "soc": "950"})
+    assert is_active(inner)
+    assert not is_active({})
+    assert (
+        " ".join(command_prefix(inner)) == "acl-sim run --soc Ascend950PR_9579 --cards 2 --check --"
+    )
+    assert inner["LD_LIBRARY_PATH"] == outer["LD_LIBRARY_PATH"]
+
+
+@pytest.mark.parametrize(
+    ("variables", "cause"),
+    [
+        ({"PATH": "/nowhere", "CXX": ""}, "apt install g++"),
+        ({"CXX": "no-such-compiler"}, "CXX names no-such-compiler"),
+        ({"CXX": "false"}, "compiling libascendcl.so failed"),
+        ({"ACL_SIM_CACHE": "/tmp/a:b"}, "LD_LIBRARY_PATH cannot hold"),
+        ({"ACL_SIM_CACHE": os.devnull}, "set ACL_SIM_CACHE to another folder"),
+    ],
+)
+def test_a_build_that_cannot_happen_says_why(simulator, tmp_path, variables, cause):
+    done = simulator.command("run", "--", "true", **{"ACL_SIM_CACHE": str(tmp_path), **variables})
+    assert done.returncode == 3
+    assert cause in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_cache_builds_once_and_keeps_nothing_half_built(tmp_path, monkeypatch):
+    monkeypatch.setenv("ACL_SIM_CACHE", str(tmp_path))
+
+    def fail(folder):
+        (folder / "half").touch()
+        raise SimulatorError("interrupted")
+
+    with pytest.raises(SimulatorError):
+        cached("part", "key", fail)
+    builds = []
+    with ThreadPoolExecutor(8) as pool:
+        folders = set(pool.map(lambda _: cached("part", "key", builds.append), range(8)))
+    assert len(builds) == len(folders) == 1
+    assert list(folders.pop().iterdir()) == []

@@ -1,0 +1,79 @@
+"""The operator table, held against the CPU."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from acl_sim.operators import OPERATORS
+from acl_sim.toolkit.installed import find_stack
+from acl_sim.toolkit.libraries import operators_called_by
+
+# torch_npu chooses other operators by chip, and in its compatible mode.
+STACKS = {
+    "Ascend910B3": {},
+    "Ascend950PR_9579": {"TORCH_NPU_USE_COMPATIBLE_IMPL": "1"},
+}
+# Where torch_npu departs from the CPU before any operator is called.
+DEPARTURES = {
+    "_native_batch_norm_legit": "returns statistics in evaluation too",
+    "native_batch_norm": "returns statistics in evaluation too",
+    "native_layer_norm": "shapes the statistics of an empty input otherwise",
+    "logit": "gives the result an integer input's type",
+    "nn.functional.binary_cross_entropy_with_logits": "has no gradient for the target",
+    "nn.functional.gelu": "drops `approximate` before Ascend950",
+    "nn.functional.max_pool1d": "returns a mask for the indices before Ascend950",
+    "nn.functional.max_pool2d": "returns a mask for the indices before Ascend950",
+}
+# The pinned torch_npu calls a later form of each.
+FOR_OLDER_RELEASES = {"aclnnHardswishBackward", "aclnnTopk"}
+RUNS = [(name, chip) for name in ("opinfo.py", "beyond_opinfo.py") for chip in STACKS]
+
+
+@pytest.fixture(scope="module")
+def outcomes(simulator):
+    def run(name, chip):
+        # The task queue would not survive the first sample that is refused.
+        return simulator.outcome(name, "--soc", chip, TASK_QUEUE_ENABLE="0", **STACKS[chip])
+
+    with ThreadPoolExecutor(2) as pool:
+        return dict(zip(RUNS, pool.map(run, *zip(*RUNS, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize(("program", "chip"), RUNS)
+def test_results_agree_with_the_cpu(outcomes, program, chip):
+    problems = outcomes[program, chip]["problems"]
+    assert {name: text for name, text in problems.items() if name not in DEPARTURES} == {}
+
+
+def test_every_departure_still_happens(outcomes):
+    assert outcomes[RUNS[0]]["problems"].keys() >= DEPARTURES.keys()
+
+
+def test_every_row_is_reached_by_a_sample(outcomes):
+    used = {name for outcome in outcomes.values() for name in outcome["used"]}
+    assert OPERATORS.keys() - used == FOR_OLDER_RELEASES
+
+
+def test_every_row_is_an_operator_that_torch_npu_calls():
+    assert OPERATORS.keys() - operators_called_by(find_stack()) == set()
+
+
+def test_every_script_compiles(simulator):
+    done = simulator.python(
+        """if True:
+        import ctypes, torch
+        from acl_sim.operators import OPERATORS
+        check = ctypes.CDLL("libopapi.so").aclsimCompileError
+        check.restype = ctypes.c_char_p
+        assert check(b"def kernel(): return torch.no_such_operator()")
+        print({name: e for name, row in OPERATORS.items() if (e := check(row.script.encode()))})
+        """
+    )
+    assert done.stdout.strip() == "{}", done.stderr
+
+
+def test_models_agree_with_the_cpu_without_fallback_or_false_alarm(simulator):
+    done = simulator.program("models.py", "--check")
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "all agree" in done.stdout
+    assert "fall back to run on the CPU" not in done.stderr
