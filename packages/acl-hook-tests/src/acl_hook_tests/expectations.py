@@ -50,6 +50,7 @@ EXPECTATIONS = [
     Expectation("free-pinned", "pin", _linked("aclrtFreeHost")),
     Expectation("copy", "copy", _linked("aclrtMemcpy")),
     Expectation("copy-async", "pin", _linked("aclrtMemcpyAsync")),
+    Expectation("finalize", None, _linked("aclFinalize")),
     Expectation(
         "create-stream",
         None,
@@ -71,4 +72,10 @@ EXPECTATIONS = [
     Expectation("replay", "graph", _looked_up("aclmdlRIExecuteAsync")),
     Expectation("destroy-graph", "graph", _looked_up("aclmdlRIDestroy")),
 ]
-ROUTES = {symbol: route for each in EXPECTATIONS for symbol, route in each.routes.items()}
+ROUTES = {
+    **{symbol: route for each in EXPECTATIONS for symbol, route in each.routes.items()},
+    # The workload may make these calls too.
+    **_linked("aclrtResetDevice"),
+    **_looked_up("aclrtMemcpyAsyncWithCondition", "aclrtDestroyStreamForce"),
+    "aclrtSynchronizeStream": "both",
+}

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import faulthandler
+import functools
 import gc
 import importlib
 import json
@@ -32,6 +33,7 @@ import torch
 
 importlib.import_module("torch_npu")
 npu: Any = torch.get_device_module("npu")
+torch.set_num_threads(1)
 
 Facts = dict[str, Any]
 STEPS: dict[str, Callable[[torch.device], Facts | None]] = {}
@@ -42,6 +44,7 @@ def step(function: Callable[[torch.device], Facts | None]) -> Callable[..., Fact
     return function
 
 
+@functools.cache
 def _values(offset: int = 0) -> torch.Tensor:
     """Small whole numbers, on which every device computes exactly."""
     return ((torch.arange(TENSOR // 4) + offset) % 1021).float()
@@ -108,6 +111,7 @@ def pin(device: torch.device) -> None:
     npu.synchronize()
     _check(target, _values(2), "asynchronous copies")
     del source, target
+    npu.synchronize()  # freeing records an event, and the cache keeps the memory until it passes
     npu.host_empty_cache()
 
 

@@ -52,7 +52,7 @@ def make_parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="SYMBOL:N",
-        help="fail each process's Nth call of SYMBOL, or with N+ all from there on; may be repeated",
+        help="fail each process's Nth call of SYMBOL (N+: and all later ones); may be repeated",
     )
     add("--limit", metavar="SIZE", help="cap each process's memory on each card, as in 8G")
     add("--list", action="store_true", help="print the covered functions")

@@ -1,0 +1,84 @@
+"""Broken hooks, each with the cases of `--hook` that must reject it, and a broken stack."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from accel_testkit.mutants import Mutant, hunt
+from acl_hook_tests.toolchain import compile_library
+from acl_sim import activate
+
+HOOKS = (Path(__file__).with_name("native") / "hooks.c").read_text()
+SUITE = [sys.executable, "-m", "acl_hook_tests", "--device", "sim"]
+EXPORT = '#include "interposer.h"\nEXPORT '
+
+FAULTS = {
+    "talks_on_stdout": "trivial",
+    "resolves_at_load": "unchanged and plain",
+    "drops_end_of_copy": "unchanged and plain",
+    "needs_main_thread": "unchanged and plain",
+    "dies_in_workers": "spawned and plain",
+    "crashes_at_exit": "exit_cleanly and plain",
+    "skips_later_hooks": "coexists and plain",
+    "swallows_frees": "coexists and plain",
+    "forwards_twice": "coexists and plain",
+    "hides_failure": "out_of_memory and plain",
+    "sums_over_cards": "cards_apart",
+}
+# torch_npu then resolves as it did before it knew of preloads.
+HIDES_PRELOAD = """
+#include <dlfcn.h>
+#include <string.h>
+#include "interposer.h"
+EXPORT char *getenv(const char *name) {
+    char *(*next)(const char *) = dlsym(RTLD_NEXT, "getenv");
+    return strcmp(name, "LD_PRELOAD") ? next(name) : NULL;
+}
+"""
+
+
+def check_hook(library, cases):
+    level = "full" if "cards_apart" in cases else "standard" if "spawned" in cases else "quick"
+    return [*SUITE, "--level", level, "--hook", str(library), "-k", cases]
+
+
+def broken_hooks(folder):
+    def mutant(name, cases, source, *flags):
+        return Mutant(
+            name, check_hook(compile_library(folder / f"{name}.so", source, *flags), cases)
+        )
+
+    for fault, cases in FAULTS.items():
+        yield mutant(fault, cases, HOOKS, f"-DFAULT={fault}")
+    yield mutant("exports_nothing", "exports", "int aclrtFree(void) { return 0; }")
+    compile_library(folder / "libhelper.so", "")
+    needs_helper = [f"-L{folder}", "-Wl,--no-as-needed", "-lhelper"]
+    lost = mutant("has_no_search_path", "trivial", HOOKS, *needs_helper)
+    yield Mutant(lost.name, lost.command, {"LD_LIBRARY_PATH": str(folder)})
+    misspelt = EXPORT + "int aclrtMallocAlign23(void) { return 0; }"
+    yield mutant("misspells_its_symbol", "stack_calls", misspelt)
+
+
+def main(folder):
+    activate(os.environ)  # compiles the simulator before the clock of any case runs
+    # Without this control, a case that rejects every hook would catch them all.
+    sound = compile_library(folder / "sound.so", HOOKS)
+    control = check_hook(sound, "plain or trivial or exports or cards_apart")
+    hiding = compile_library(folder / "hides_preload.so", HIDES_PRELOAD)
+    stack = Mutant(
+        "lookups_ignore_preload", [*SUITE, "--level", "quick"], {"LD_PRELOAD": str(hiding)}
+    )
+    with subprocess.Popen([*control, "--out", folder / "out"], stdout=subprocess.PIPE) as process:
+        status = hunt("Broken hooks, and a broken stack", [*broken_hooks(folder), stack])
+        output = process.communicate()[0].decode()
+    print(
+        f"The sound hook was rejected:\n{output}" if process.returncode else "The sound hook passes"
+    )
+    return status or process.returncode
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        sys.exit(main(Path(scratch)))
