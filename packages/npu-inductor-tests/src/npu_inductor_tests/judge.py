@@ -24,7 +24,7 @@ CPU = torch.device("cpu")
 CANNOT_INTERPRET = re.compile(r"acl-sim cannot interpret `[^`]+`")
 # How the index checks of Inductor, ATen, CUDA and CANN show. Any other error is no refusal.
 REFUSAL = re.compile(
-    r"out of (bounds|range)|device.side assert|(aicore|aivec|vector core) (error|exception)",
+    r"out of (bounds|range)|device.side assert|(aicore|aicpu|aivec|vector core) (error|exception)",
     re.IGNORECASE,
 )
 # acl-sim stops such an access, but a card would have made it.
@@ -122,6 +122,8 @@ def observe(function: Function, inputs: Inputs, device: torch.device) -> dict[st
     if result.requires_grad:
         weights = (torch.arange(result.numel()) % 7 - 3).view(result.shape).to(result.dtype)
         result.backward(weights.to(device))
+    if device.type != "cpu":  # a copy would report a kernel's failure without its cause
+        getattr(torch, device.type).synchronize(device)
     for number, argument in enumerate(arguments):
         seen[f"input {number} after the call"] = argument
         if argument.grad is not None:

@@ -17,7 +17,7 @@ import triton
 import triton.language as tl
 from triton.runtime import interpreter
 
-from acl_sim.triton import reductions
+from acl_sim.triton import reductions, shortcuts
 from acl_sim.triton.builder import BUILDER, numpy_type
 from acl_sim.triton.source import BUILTINS, as_python
 
@@ -71,6 +71,8 @@ def _replacements() -> dict[tuple[Any, str], Any]:
         for name, member in vars(owner).items()
         if tl.core.is_builtin(member)
     }
+    for name in shortcuts.FUNCTIONS:
+        found[tl.tensor, name] = shortcuts.with_shortcut(name, found[tl.tensor, name])
     for name, member in LANGUAGE.items():
         found |= {(owner, name): member for owner in (tl, tl.core) if hasattr(owner, name)}
     return {

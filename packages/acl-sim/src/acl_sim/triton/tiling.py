@@ -14,7 +14,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 # The interpreter's time goes by tiles, whatever their size.
-AFFORDABLE_TILES = 64
+AFFORDABLE_TILES = 32
 
 
 def count_tiles(blocks: Mapping[str, Any], lengths: Mapping[str, int]) -> int:

@@ -8,7 +8,7 @@ from npu_inductor_tests.problems import for_each_operator
 
 # The first sizes all differ, or Dynamo would take them for one symbol. Later ones grow and shrink.
 SIZES = {
-    "growing": [((13, 6), 9), ((70, 33), 65), ((300, 17), 257)],
+    "growing": [((45, 14), 30), ((70, 17), 33), ((66, 33), 65)],
     "shrinking": [((300, 40), 256), ((33, 7), 31), ((3, 2), 2)],
 }
 
