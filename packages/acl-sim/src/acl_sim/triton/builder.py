@@ -76,7 +76,7 @@ def _unary(function: Callable[[Array], Array]) -> Callable[..., Any]:
 
 
 def _binary(function: Callable[[Array, Array], Array]) -> Callable[..., Any]:
-    return lambda self, x, y: to_handle(function(x.data, y.data), x.dtype)
+    return lambda self, x, y: self.binary_op(x, y, function)
 
 
 class Builder(InterpreterBuilder):  # type: ignore[misc]
@@ -92,7 +92,9 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
         self.options: Any = dataclasses.replace(self.options, debug=debug, sanitize_overflow=False)
 
     def __getattr__(self, name: str) -> Any:
-        raise CannotInterpret(name.removeprefix("create_"))
+        if name.startswith(("create_", "get_")):
+            raise CannotInterpret(name.partition("_")[2])
+        raise AttributeError(name)
 
     def get_int1_ty(self) -> Any:
         return tl.int1
@@ -102,6 +104,11 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def get_all_ones_value(self, triton_type: Any) -> Any:
         return to_handle(np.array([-1]), triton_type)
+
+    def binary_op(self, left: Any, right: Any, function: Callable[[Array, Array], Array]) -> Any:
+        """The interpreter gives a comparison the type of its operands."""
+        data = function(left.data, right.data)
+        return to_handle(data, tl.int1 if data.dtype == bool else left.dtype)
 
     def cast_impl(self, source: Any, triton_type: Any) -> Any:
         return to_handle(source.data, triton_type)

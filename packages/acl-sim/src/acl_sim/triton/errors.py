@@ -8,5 +8,5 @@ class KernelFault(Exception):
 class CannotInterpret(NotImplementedError):
     """The simulator's shortcoming, not the kernel's. The wording is documented: keep it."""
 
-    def __str__(self) -> str:
-        return f"acl-sim cannot interpret `{self.args[0]}`"
+    def __init__(self, name: str) -> None:
+        super().__init__(f"acl-sim cannot interpret `{name}`")
