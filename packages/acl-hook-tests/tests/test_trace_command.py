@@ -29,9 +29,10 @@ def start_waiting(tracer):
     return process
 
 
-def test_sigterm_reaches_the_command_and_the_trace_is_written(tracer):
+@pytest.mark.parametrize("send", [os.kill, os.killpg])
+def test_sigterm_reaches_the_command_and_the_trace_is_written(tracer, send):
     with start_waiting(tracer) as process:
-        process.terminate()
+        send(process.pid, signal.SIGTERM)
         assert process.wait() == 128 + signal.SIGTERM
     assert "aclrtMalloc" in tracer.out.read_text()
 

@@ -1,5 +1,6 @@
 """Two libraries that define the same symbols."""
 
+import functools
 import os
 
 import pytest
@@ -22,15 +23,20 @@ def test_two_forwarding_hooks_each_see_every_call_once(lab, mode):
         assert first == second
 
 
-@pytest.fixture(scope="module", params=["plain-first", "tracer-first"])
-def chain(request, lab):
+@functools.cache
+def run_chain(lab, order):
     """Each of the two refuses a big tensor."""
     plain, tracer = PlainHook(lab.new_folder()), Witness(lab.new_folder(), limit=BIG - 1)
     libraries = [plain.library, tracer.library]
-    if request.param == "tracer-first":
+    if order == "tracer-first":
         libraries.reverse()
     preload = preload_value(libraries, os.environ)
-    child = lab.start(preload, ["allocate", "oversize"], variables=plain.variables)
+    return lab.start(preload, ["allocate", "oversize"], variables=plain.variables), plain, tracer
+
+
+@pytest.fixture(params=["plain-first", "tracer-first"])
+def chain(request, lab):
+    child, plain, tracer = run_chain(lab, request.param)
     lab.step(child, "allocate")
     assert not tracer.is_bypassed, BYPASS
     return request.param, child, plain, tracer

@@ -21,9 +21,9 @@ static void *first_call(const char *name) {
     return dlsym(RTLD_NEXT, name);
 }
 
-#define COUNT(name)                                \
-    EXPORT long name(ALL(long, double)) {          \
-        static __typeof__(name) *_Atomic next;     \
-        if (!next) next = first_call(#name);       \
-        return next(ALL(, ));                      \
+#define COUNT(name)                            \
+    EXPORT long name(ALL(long, double)) {      \
+        static __typeof__(name) *_Atomic next; \
+        if (!next) next = first_call(#name);   \
+        return next(ALL(, ));                  \
     }

@@ -21,8 +21,8 @@ static int unresolved(void) {
 EXPORT int aclrtMallocAlign32(void **address, size_t size, int policy) {
     __typeof__(aclrtMallocAlign32) *next = dlsym(RTLD_NEXT, __func__);
     if (!next) return unresolved();
-    const int result = size < REFUSE_FROM ? next(address, size, policy)
-                                          : ACL_ERROR_RT_MEMORY_ALLOCATION;
+    const int result =
+        size < REFUSE_FROM ? next(address, size, policy) : ACL_ERROR_RT_MEMORY_ALLOCATION;
     note(__func__, result == ACL_SUCCESS ? *address : NULL, size);
     return result;
 }

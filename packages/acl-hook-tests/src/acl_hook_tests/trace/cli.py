@@ -27,7 +27,7 @@ from acl_hook_tests.records import read_logs
 from acl_hook_tests.sizes import parse_size
 from acl_hook_tests.symbols import SYMBOLS
 from acl_hook_tests.trace.chrome import write_trace
-from acl_hook_tests.trace.launch import run_command
+from acl_hook_tests.trace.launch import interruptible, run_command
 from acl_hook_tests.trace.output import check_writable, replacing
 from acl_hook_tests.trace.summary import Summary
 
@@ -109,11 +109,12 @@ def _convert(folder: Path, out: Path, failures: Sequence[Failure]) -> bool:
     logs = read_logs(folder)
     summary = Summary(logs, failures)
     try:
-        with replacing(out) as file:
+        with interruptible(), replacing(out) as file:
             write_trace(file, logs, summary.add)
-    except OSError as error:
+    except (OSError, KeyboardInterrupt) as error:
+        cause = error.strerror if isinstance(error, OSError) else "interrupted"
         again = shlex.join(["acl-trace", "--recover", str(folder), "--out", "FILE"])
-        _say(f"cannot write {out}: {error.strerror}. The records are kept: run `{again}`")
+        _say(f"cannot write {out}: {cause}. The records are kept: run `{again}`")
         return False
     _say("\n".join(summary.lines()))
     _say(f"wrote {out}")

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 FORWARDED = {
     signal.SIGINT,
@@ -26,7 +27,8 @@ def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, no status is kept
     watched = {signal.SIGCHLD, *FORWARDED}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, watched)
-    child = os.posix_spawnp(command[0], command, environment, setsigmask=mask, setsigdef=RESTORED)
+    words = list(command)
+    child = os.posix_spawnp(words[0], words, environment, setsigmask=mask, setsigdef=RESTORED)
     while True:
         received = signal.sigwaitinfo(watched)
         ended, status = os.waitpid(child, os.WNOHANG)
@@ -36,3 +38,14 @@ def run_command(command: Sequence[str], environment: Mapping[str, str]) -> int:
         # A terminal's Ctrl-C has no sender, and has reached the command already.
         if received.si_signo != signal.SIGCHLD and received.si_pid:
             os.kill(child, received.si_signo)
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Lets a new Ctrl-C through. One that was meant for the command is dropped."""
+    signal.sigtimedwait({signal.SIGINT}, 0)
+    mask = signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
