@@ -9,8 +9,6 @@ from acl_sim.toolkit.compiler import NATIVE, find_compiler
 from acl_sim.toolkit.installed import find_stack
 
 ABI = (NATIVE / "runtime" / "abi.h").read_text()
-# The wheel's headers lack these. CANN's own rt_error_codes.h has them.
-NOT_IN_THE_WHEEL = set()
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +17,7 @@ def headers():
 
 
 def test_constants_and_structures_agree(headers):
-    constants = set(re.findall(r"^    (ACL_\w+) =", ABI, re.MULTILINE)) - NOT_IN_THE_WHEEL
+    constants = set(re.findall(r"^    (ACL_\w+) =", ABI, re.MULTILINE))
     structures = re.findall(r"^struct (\w+)", ABI, re.MULTILINE)
     assert len(constants) > 60
     # The vendor's are mostly macros, so ours are copied to other names before those are defined.

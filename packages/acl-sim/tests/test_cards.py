@@ -32,12 +32,17 @@ def test_tensors_move_between_cards(seen):
     assert seen["relay"] == [0, 8, 16, 24, 32]
 
 
+def test_a_private_format_keeps_the_values(seen):
+    assert seen["fractal"]["is_kept"]
+
+
 def test_a_missing_wait_gives_the_stale_value(seen):
     assert seen["unordered"] == [0, 4]
 
 
 def test_what_is_not_modelled_names_itself(seen):
     assert "aclnnPdist is not modelled" in seen["operator"]
+    assert "(aclop) operator MatMul is not modelled" in seen["fractal"]["product"]
     assert "collectives (HCCL) are out of the simulator's scope" in seen["collective"]
 
 

@@ -76,10 +76,11 @@ def _refuse(cause: str, status: int) -> int:
 
 
 def main(words: Sequence[str] | None = None) -> int:
-    # Python ignores this signal, and the command would inherit that.
-    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     arguments = make_parser().parse_args(words)
     try:
         return int(arguments.action(arguments))
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    except BrokenPipeError:  # `acl-sim ops | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE

@@ -22,6 +22,7 @@ def launch(command: Sequence[str], environment: Mapping[str, str]) -> int:
     try:
         if environment.get("ACL_SIM_CHECK") == "1":
             return _run_checked(command, environment)
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the command would inherit Python's choice
         os.execvpe(command[0], list(command), environment)
     except OSError as error:
         print(f"acl-sim: cannot run {command[0]}: {error.strerror}", file=sys.stderr)

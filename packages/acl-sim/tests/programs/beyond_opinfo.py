@@ -188,7 +188,8 @@ def check_random_numbers():
 def check_rare_forms():
     x, y = torch.randn(3, 4), torch.randn(3, 4)
     numbers = torch.randint(1, 9, (3, 4))
-    for name in "eq ne lt le gt ge fmod remainder floor_divide bitwise_and bitwise_or".split():
+    comparisons = ["eq", "ne", "lt", "le", "gt", "ge"]
+    for name in [*comparisons, "fmod", "remainder", "floor_divide", "bitwise_and", "bitwise_or"]:
         same(f"{name} with a scalar", lambda x, name=name: getattr(x, name)(3), numbers)
         same(f"{name}_ with a scalar", lambda x, name=name: getattr(x, f"{name}_")(3), numbers)
     forms = {

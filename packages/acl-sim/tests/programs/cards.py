@@ -4,7 +4,7 @@ import json
 
 import torch
 import torch.distributed
-import torch_npu  # noqa: F401
+import torch_npu
 
 
 def error_of(call):
@@ -38,6 +38,16 @@ def collective():
     torch.distributed.all_reduce(torch.ones(2, device="npu"))
 
 
+def in_a_private_format():
+    torch.npu.config.allow_internal_format = True
+    plain = torch.arange(35.0).reshape(5, 7)
+    fractal = torch_npu.npu_format_cast(plain.npu(), 29)
+    return {
+        "is_kept": torch.equal(fractal[2:, 1:].cpu(), plain[2:, 1:]),
+        "product": error_of(lambda: plain.t().npu() @ fractal),
+    }
+
+
 def fill_the_card():
     held = []
     error = error_of(lambda: held.extend(torch.empty(2**22, device="npu") for _ in range(99)))
@@ -55,6 +65,7 @@ print(
             "relay": relay(),
             "unordered": unordered_read(),
             "operator": error_of(lambda: torch.pdist(torch.ones(3, 3, device="npu"))),
+            "fractal": in_a_private_format(),
             "collective": error_of(collective),
         }
     )

@@ -24,9 +24,6 @@ constexpr std::pair<int, ScalarType> acl_types[] = {
     {35, ScalarType::Float8_e5m2},  {36, ScalarType::Float8_e4m3fn},
 };
 
-// NCHW, NHWC, ND, NDHWC, NCDHW and NCL: all of them only name the axes of a strided tensor.
-constexpr int plain_formats[] = {0, 1, 2, 27, 30, 47};
-
 template <typename T>
 int destroy(const T *descriptor) {
     delete descriptor;
@@ -42,21 +39,14 @@ ScalarType scalar_type(int acl_type) {
     throw std::invalid_argument(c10::str("ACL data type ", acl_type, " is not modelled"));
 }
 
-void require_plain_format(const TensorDescriptor &tensor) {
-    if (std::count(std::begin(plain_formats), std::end(plain_formats), tensor.format)) return;
-    throw std::invalid_argument(
-        c10::str("the private tensor format ", tensor.format, " is not modelled"));
-}
-
 ACLNN_API TensorDescriptor *aclCreateTensor(const int64_t *sizes, uint64_t rank, int acl_type,
-                                            const int64_t *strides, int64_t offset, int format,
+                                            const int64_t *strides, int64_t offset, int,
                                             const int64_t *storage_sizes, uint64_t storage_rank,
                                             void *storage) {
     return new TensorDescriptor{
         {sizes, sizes + rank},
         strides ? c10::DimVector(strides, strides + rank) : c10::contiguous_strides({sizes, rank}),
         acl_type,
-        format,
         static_cast<char *>(storage),
         offset,
         c10::multiply_integers(storage_sizes, storage_sizes + storage_rank),

@@ -6,9 +6,10 @@
 
 namespace aclsim {
 
+// It keeps no format: all formats have the plain layout here.
 struct TensorDescriptor {
     c10::DimVector sizes, strides;
-    int acl_type, format;
+    int acl_type;
     char *storage;
     int64_t offset, storage_elements;
 };
@@ -16,8 +17,7 @@ struct TensorDescriptor {
 using TensorListDescriptor = std::vector<TensorDescriptor *>;
 using ScalarListDescriptor = std::vector<c10::Scalar *>;
 
-// These throw std::invalid_argument for what is not modelled.
+// Throws std::invalid_argument for what is not modelled.
 c10::ScalarType scalar_type(int acl_type);
-void require_plain_format(const TensorDescriptor &tensor);
 
 }  // namespace aclsim

@@ -139,7 +139,6 @@ private:
 
     int add_view(const aclsimParameter &parameter, TensorDescriptor *tensor) {
         if (!tensor) return require_optional(parameter), absent;
-        require_plain_format(*tensor);
         views_.push_back({*tensor, scalar_type(tensor->acl_type), parameter.is_written != 0});
         if (row_.sets_shapes) callers_descriptors_.push_back(tensor);
         return views_.size() - 1;

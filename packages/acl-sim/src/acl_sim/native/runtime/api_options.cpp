@@ -180,14 +180,4 @@ ACL_API int aclrtGetResInCurrentThread(int type, uint32_t *cores) {
     return enter(__func__, [&] { output(cores) = stream_cores(stream_with_limits, type); });
 }
 
-// The older operator interface. torch_npu builds descriptors first, and learns here that it is
-// absent.
-ACL_API int aclopCompileAndExecute(const char *op_type, ...) {
-    return aclsimNotModelled(text("the compiled (aclop) operator ", op_type).c_str());
-}
-
-ACL_API int aclopCompileAndExecuteV2(const char *op_type, ...) {
-    return aclopCompileAndExecute(op_type);
-}
-
 }  // namespace aclsim

@@ -51,8 +51,7 @@ ACL_API int aclsimNotModelled(const char *name) {
     // Not every caller shows the recent error message.
     std::fprintf(stderr, "acl-sim: %s\n", message.c_str());
     // For "not supported", torch_npu would blame the driver and the firmware.
-    const int code = has_advice ? ACL_ERROR_RT_INTERNAL_ERROR : ACL_ERROR_RT_FEATURE_NOT_SUPPORT;
-    return aclsimFail(code, message.c_str());
+    return aclsimFail(ACL_ERROR_RT_INTERNAL_ERROR, message.c_str());
 }
 
 ACL_API int aclsimIsSimulator() { return 1; }
