@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from torch._dynamo.exc import FailOnRecompileLimitHit
 
 from accel_testkit.outcomes import Fallback
 from npu_inductor_tests import internals, judge
@@ -91,7 +92,7 @@ def test_only_an_index_check_counts_as_a_refusal(judging, compiled, complaint):
 def test_the_recompile_limit_is_an_error():
     compiled = judge.compile_whole(lambda table: table + 1, backend="eager")
     compiled(torch.ones(1))
-    with torch._dynamo.config.patch(recompile_limit=1), pytest.raises(Exception, match="limit"):
+    with torch._dynamo.config.patch(recompile_limit=1), pytest.raises(FailOnRecompileLimitHit):
         compiled(torch.ones(2))
 
 

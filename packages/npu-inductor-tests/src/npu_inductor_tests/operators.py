@@ -48,7 +48,7 @@ def _method(name: str, **defaults: Any) -> Callable[..., Tensor]:
     return lambda table, *rest, **named: getattr(table, name)(*rest, **{**defaults, **named})
 
 
-REDUCTIONS = {
+REDUCTIONS: dict[str, dict[str, Any]] = {
     **{name: {"reduce": name} for name in ("amax", "amin", "prod", "mean")},
     "without_self": {"include_self": False},
 }

@@ -76,7 +76,7 @@ class InterpretedKernel:
             if kind.is_ptr():
                 tensor = _device_tensor(name, value)
                 storage = tensor.untyped_storage()
-                value = pointer_to(len(sizes), tensor.storage_offset() * tensor.element_size())
+                value = pointer_to(len(sizes), int(tensor.storage_offset()) * tensor.itemsize)
                 sizes[name] = storage.nbytes()
                 mode = Mode.WRITE if name in self._written else Mode.READ
                 views += [

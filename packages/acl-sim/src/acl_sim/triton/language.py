@@ -49,7 +49,7 @@ def _hint(value: Any, *_: Any, **__: Any) -> Any:
     return value
 
 
-LANGUAGE = {
+LANGUAGE: dict[str, Callable[..., Any]] = {
     "reduce": reductions.reduce,
     "associative_scan": reductions.associative_scan,
     "range": _loop(BUILTINS["range"]),

@@ -28,7 +28,7 @@ class Allocation:
         if not self.size:
             return np.empty(0, dtype)
         memory = (ctypes.c_char * self.size).from_address(self.host_address)
-        return np.frombuffer(memory, dtype, self.size // dtype.itemsize)
+        return np.frombuffer(memoryview(memory), dtype, self.size // dtype.itemsize)
 
 
 def pointer_to(slot: int, offset: int) -> int:

@@ -10,6 +10,13 @@ from npu_inductor_tests.judge import Judge, is_healthy
 from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_configure(config):
+    """A handler on torch's trace log makes it dump every graph, which slows compilation."""
+    if capture := config.pluginmanager.get_plugin("logging-plugin"):
+        config.pluginmanager.unregister(capture)
+
+
 def pytest_ignore_collect(collection_path):
     if collection_path.name.startswith("test_"):
         return (collection_path.name == "test_speed.py") != current_run().options["bench"]
