@@ -1,0 +1,59 @@
+"""One process of overhead.py, under the simulator. Prints its figures as JSON."""
+
+import copy
+import json
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch_npu  # noqa: F401
+from transformers import GPT2Config, GPT2LMHeadModel
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    torch.npu.synchronize()
+    return time.perf_counter() - start
+
+
+def best_of_each(rounds: int, *works: Callable[[], object]) -> list[float]:
+    """They take turns, so that a busy moment does not fall on one alone."""
+    times = [[seconds(work) for work in works] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
+def additions(device: str, count: int) -> Callable[[], None]:
+    x = torch.ones(4, device=device)
+
+    def add() -> None:
+        for _ in range(count):
+            x + x
+
+    return add
+
+
+def resident_mib() -> float:
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+
+@torch.no_grad()
+def main() -> None:
+    tiny = best_of_each(15, additions("cpu", 20_000), additions("npu", 20_000))
+    few, many = best_of_each(3, additions("npu", 50_000), additions("npu", 500_000))
+    before = resident_mib()
+    additions("npu", 1_000_000)()
+    growth = resident_mib() - before
+
+    model = GPT2LMHeadModel(GPT2Config()).eval()
+    on_card = copy.deepcopy(model).npu()
+    tokens = torch.randint(50_000, (1, 128))
+    gpt2 = best_of_each(8, lambda: model(tokens), lambda: on_card(tokens.npu()))
+    figures = {"tiny": [each / 20_000 for each in tiny], "gpt2": gpt2}
+    print(json.dumps({**figures, "scaling": many / few, "growth": growth}))
+
+
+main()
