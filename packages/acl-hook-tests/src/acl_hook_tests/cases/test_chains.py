@@ -38,7 +38,8 @@ def run_chain(lab, order):
 def chain(request, lab):
     child, plain, tracer = run_chain(lab, request.param)
     lab.step(child, "allocate")
-    assert not tracer.is_bypassed, BYPASS
+    if tracer.is_bypassed:
+        raise AssertionError(BYPASS)
     return request.param, child, plain, tracer
 
 

@@ -89,8 +89,9 @@ def test_the_stack_calls_it(run, lab, alone, exported, record):
 
     record(use={name: describe(name) for name in exported})
     due = {name for each in EXPECTATIONS for name, way in each.routes.items() if way == LOOKED_UP}
-    if missed := sorted(due & exported - ever):
-        assert not lab.watched("plain").first.is_bypassed, f"it gets no {missed[0]}: {BYPASS}"
+    missed = sorted(due & exported - ever)
+    if missed and lab.watched("plain").first.is_bypassed:
+        raise AssertionError(f"it gets no {', '.join(missed)}: {BYPASS}")
     assert ever, f"the stack called none of its functions: {', '.join(sorted(exported))}"
 
 
