@@ -34,6 +34,7 @@ class Card:
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.api: Any = torch.get_device_module(device)
+        self._unfinished_captures = 0
         self.capture_stream = self.api.Stream()
         self.sides = [self.api.Stream() for _ in range(SIDE_STREAMS)]
         self._streams = [self.api.current_stream(), self.capture_stream, *self.sides]
@@ -71,6 +72,7 @@ class Card:
         self.api.synchronize()
         with self.on(self.capture_stream):
             graph.capture_begin(pool=pool, capture_error_mode=mode)
+            self._unfinished_captures += 1
             try:
                 yield
             except BaseException:
@@ -78,6 +80,7 @@ class Card:
                     graph.capture_end()
                 raise
             graph.capture_end()
+            self._unfinished_captures -= 1
 
     def capture(self, body: Callable[[], Result], pool: Any = None) -> Captured[Result]:
         graph = self.new_graph()
@@ -100,6 +103,9 @@ class Card:
                 with self.on(stream):
                     if self.api.is_current_stream_capturing():
                         return False
+            if self._unfinished_captures:
+                self.api.empty_cache()  # torch_npu 2.10's allocator may still be capturing
+                self._unfinished_captures = 0
             return bool(marker.query() and self.api.current_stream() == self._streams[0])
         except RuntimeError:
             return False

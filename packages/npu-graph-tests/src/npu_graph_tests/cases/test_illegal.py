@@ -82,6 +82,14 @@ def test_illegal_call(card, name):
     assert_equal(earlier.replay(), fresh + 1, what="a graph from before the failure")
 
 
+def test_the_cache_can_be_emptied_after_a_capture_that_could_not_end(card):
+    scene = Scene(card)
+    with refused(card, 107025), card.capturing(card.new_graph()):
+        scene.fork()
+    card.api.empty_cache()
+    assert_still_works(card)
+
+
 # torch_npu makes this call from its task queue, which hides the code and does not survive it.
 @pytest.mark.configurations("queue0-plain", "queue0-expandable")
 def test_waiting_on_an_event_from_outside(card):

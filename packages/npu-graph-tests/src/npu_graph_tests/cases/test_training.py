@@ -85,6 +85,10 @@ def test_compile_with_the_graph_backend(card, monkeypatch):
             inputs = [torch.randn(8, 16), torch.randn(16, 16)]
             result = compiled(*(each.to(card.device) for each in inputs))
             assert_close(result, function(*inputs), TOLERANCE)
+    except RuntimeError as error:
+        if "No module named 'triton'" not in str(error):
+            raise
+        unsupported(f"this release's backend {backend!r} needs triton, which is not installed")
     finally:
         torch.compiler.reset()
     if not replays:
