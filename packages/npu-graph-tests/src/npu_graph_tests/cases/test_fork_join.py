@@ -15,7 +15,7 @@ modes = pytest.mark.parametrize("captured", [True, False], ids=["captured", "eag
 @pytest.mark.parametrize("shape", SHAPES)
 def test_shape(card, run, shape, captured, dtype):
     streams = sorted({0, *(step.stream for step in SHAPES[shape])})
-    for turn, slow in enumerate(streams):
+    for turn, slow in enumerate(streams if run.reaches("standard") else streams[:3]):
         for waits in WAITS if run.reaches("full") else [WAITS[turn % len(WAITS)]]:
             check_program(card, Program(SHAPES[shape], slow, waits), captured=captured, dtype=dtype)
 

@@ -124,6 +124,7 @@ def test_captures_and_replays_leak_no_memory(card):
     assert min(losses) < 2 * MIB, f"40 captures lost {min(losses) / MIB:.1f} MiB of the card"
 
 
+@pytest.mark.configurations("queue0-plain", "queue1-plain")  # the allocator plays no part
 @pytest.mark.parametrize("sides", [8, pytest.param(0, marks=pytest.mark.level("standard"))])
 def test_destroyed_graphs_give_their_streams_back(card, sides):
     x = torch.zeros(sides + 1, 16, device=card.device)
