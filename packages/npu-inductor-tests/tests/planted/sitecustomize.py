@@ -8,8 +8,8 @@ FAULTS = {
     "tail mask dropped": (r"(_mask = \w+) < .*", r"\1 >= 0"),
     "last element skipped": (r"(_mask = \w+ < .*)", r"\1 - 1"),
     "wrong stride": (r"(tl\.load\(.*\b\d+)\*(tmp\d+)", r"\1*\2 - \2"),
-    "plain store for an atomic add": (r"tl\.atomic_add\((.*), sem='relaxed'\)", r"tl.store(\1)"),
-    "atomic add unmasked": (r"(tl\.atomic_add\(.*, tmp\d+), [^,]*mask[^,]*,", r"\1, None,"),
+    "plain store for an atomic add": (r"tl\.atomic_add\((.*mask)\)", r"tl.store(\1)"),
+    "atomic add unmasked": (r"(tl\.atomic_add\(.*, tmp\d+), [^,]*mask\)", r"\1)"),
     "negative index not wrapped": (r"(tmp\d+ = tmp\d+) < 0$", r"\1 < -(2**30)"),
     "reduction forgets earlier tiles": (r"= _tmp\d+ \+ (tmp\d+)$", r"= \1"),
 }
