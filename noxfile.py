@@ -18,6 +18,11 @@ from ci.stack import PINS
 
 nox.needs_version = ">=2025.5"
 nox.options.default_venv_backend = "none"
+if hasattr(nox.options, "allow_parallel"):  # older releases of nox have no --parallel
+    # Suites must have a real card to themselves.
+    nox.options.allow_parallel = (
+        not any(Path("/dev").glob("davinci*")) and not Path("/dev/kfd").exists()
+    )
 
 PACKAGES = list(all_packages().values())
 EVERYTHING = [(package, package.extras + package.test_extras) for package in PACKAGES]

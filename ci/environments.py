@@ -13,6 +13,7 @@ from pathlib import Path
 
 import nox
 
+from ci.locks import exclusive
 from ci.packages import ROOT, Package, with_siblings
 from ci.stack import find_stack
 
@@ -101,11 +102,12 @@ def package_environment(session: nox.Session, package: Package, testing: bool) -
     stack = package.stack
     if "cuda" in session.posargs or "--device=cuda" in session.posargs:
         stack = [name for name in stack if name != "torch-npu"]
-    environment = Environment(session, HOME / package.session, stack)
-    if testing:
-        environment.install([(package, package.extras + package.test_extras)], "pytest")
-    else:
-        environment.install([(package, package.extras)])
+    with exclusive(HOME / package.session):
+        environment = Environment(session, HOME / package.session, stack)
+        if testing:
+            environment.install([(package, package.extras + package.test_extras)], "pytest")
+        else:
+            environment.install([(package, package.extras)])
     return environment
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import nox
 
+from ci.locks import exclusive
 from ci.packages import ROOT
 
 # torch_npu refuses a CUDA build of torch, and imports packages that it does not declare.
@@ -53,11 +54,12 @@ def find_stack(session: nox.Session, needed: Collection[str]) -> Stack:
             session.log(f"Using the {' and '.join(needed)} installed for {python}")
             return stack
     python = str(OWN_STACK / "bin" / "python")
-    if not Path(python).exists():
-        session.run_install(user_pythons()[0], "-m", "venv", "--clear", str(OWN_STACK))
-    if not _inspect(python, needed):
-        _install(session, python, [pin for name in needed for pin in PINS[name]])
-    return _inspect(python, needed) or session.error(f"{OWN_STACK} is broken: delete it")
+    with exclusive(OWN_STACK):
+        if not Path(python).exists():
+            session.run_install(user_pythons()[0], "-m", "venv", "--clear", str(OWN_STACK))
+        if not _inspect(python, needed):
+            _install(session, python, [pin for name in needed for pin in PINS[name]])
+        return _inspect(python, needed) or session.error(f"{OWN_STACK} is broken: delete it")
 
 
 def _inspect(python: str, needed: Collection[str]) -> Stack | None:

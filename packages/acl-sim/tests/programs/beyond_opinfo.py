@@ -216,6 +216,7 @@ def check_rare_forms():
     same("subtract", lambda x: (x - 2, 2 - x, x.sub_(3), x.div_(2), x.pow_(2)), x)
     same("split", lambda x: torch.split_with_sizes_copy(x, [1, 3], 1), x)
     same("activations", lambda x: functional.hardtanh_(functional.hardswish(x, inplace=True)), x)
+    same("range", lambda x: torch.range(1, 4, 0.5, device=x.device), x)
     same("diagonal", lambda x: x.fill_diagonal_(7), x)
     same("square", lambda x: (x[:, 1:].inverse(), x[:, 1:].slogdet()), x)
     same("margin", lambda x, y: torch.ops.aten.soft_margin_loss_backward(x, x, y.sign(), 0), x, y)

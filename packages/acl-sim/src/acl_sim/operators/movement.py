@@ -23,6 +23,7 @@ ROWS = [
         f"{RANGE}, steps: int, base: double, out",
         "torch.logspace(start, end, steps, base, dtype=out.dtype)",
     ),
+    op("Range", f"{RANGE}, step: Scalar, out", "torch.arange(out.numel()).double() * step + start"),
     op("Eye", "rows: int, columns: int, out", "torch.eye"),
     op("Cat", "tensors: Tensor[], dim: int, out", "torch.cat"),
     op("Stack", "tensors: Tensor[], dim: int, out", "torch.stack"),
