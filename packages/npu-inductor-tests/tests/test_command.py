@@ -37,7 +37,7 @@ def suite(tmp_path):
     ids=["fallback-list", "910B"],
 )
 def test_gather_says_fallback_where_aten_does_the_work(suite, setting):
-    done = suite("--device", "sim", "--level", "quick", "-k", "last_dimension", **setting)
+    done = suite("--device", "sim", "--level", "quick", "-k", "4x33 or 10x5x8", **setting)
     assert {(case["verdict"], case["reason"]) for case in done.cases} == {
         ("fallback", "right, but the generated code calls aten.gather")
     }

@@ -9,6 +9,8 @@ from npu_inductor_tests import internals
 from npu_inductor_tests.judge import Judge, is_healthy
 from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES
 
+SAMPLE_FOR_OTHER_MODES = ("test_modes.py", "test_operators.py")
+
 
 @pytest.hookimpl(trylast=True)
 def pytest_configure(config):
@@ -24,14 +26,15 @@ def pytest_ignore_collect(collection_path):
 
 
 def pytest_collection_modifyitems(items):
-    """The other modes lag one level behind the default one: `full` runs its `standard` cases."""
+    """The other modes get a sample at `standard`, and the default mode's `standard` at `full`."""
     kept = []
     for item in items:
         levels = [mark.args[0] for mark in item.iter_markers("level")]
         if hasattr(item, "callspec") and item.callspec.params.get("configuration") in OTHER_MODES:
             if "full" in levels:
                 continue
-            if levels.count("standard") > 1:  # one is the configuration's own
+            is_quick = levels.count("standard") == 1  # that one is the configuration's own
+            if not (is_quick and item.path.name in SAMPLE_FOR_OTHER_MODES):
                 item.add_marker(pytest.mark.level("full"))
         kept.append(item)
     items[:] = kept

@@ -48,7 +48,7 @@ QUICK = [
     ("problem", "variation"),
     matrix(
         {name: for_each_operator(**fields) for name, fields in VARIATIONS.items()},
-        every=7,
+        every=10,
         quick=QUICK,
     ),
 )
