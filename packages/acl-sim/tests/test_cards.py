@@ -46,6 +46,19 @@ def test_what_is_not_modelled_names_itself(seen):
     assert "collectives (HCCL) are out of the simulator's scope" in seen["collective"]
 
 
+def test_visible_cards_can_be_chosen_after_the_import(simulator):
+    done = simulator.python(
+        """if True:
+        import os, torch
+        before = torch.npu.device_count()
+        os.environ["ASCEND_RT_VISIBLE_DEVICES"] = "1"
+        print(before, torch.npu.device_count(), torch.full((1,), 5, device="npu").item())
+        """,
+        *["--cards", "3", "--fault", "flipped-bit", "--fault-card", "0"],
+    )
+    assert done.stdout.split() == ["3", "1", "5"], done.stderr
+
+
 def test_a_seed_fixes_the_random_schedule(simulator):
     def outcome(seed):
         return simulator.python(ORDER, "--schedule", "random", "--seed", seed).stdout

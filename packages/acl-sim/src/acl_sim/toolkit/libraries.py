@@ -14,8 +14,8 @@ from acl_sim.toolkit.installed import Stack
 
 RUNTIME = "libascendcl.so"
 BRIDGE = "libaclsim_aten.so"
-# torch_npu links these by name, and needs no symbol from them.
-EMPTY_LIBRARIES = ("libge_runner.so", "libgraph.so", "libacl_tdt_channel.so")
+# torch_npu opens these by name. They link the runtime, which has all that it needs from them.
+EMPTY_LIBRARIES = ("libge_runner.so", "libgraph.so", "libacl_tdt_channel.so", "libascend_hal.so")
 CANN_SYMBOL = re.compile(r"(acl|rt[A-Z]|Msprof|Hccl)\w+")
 
 

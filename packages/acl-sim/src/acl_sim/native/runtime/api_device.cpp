@@ -51,7 +51,7 @@ int64_t attribute(int which) {
 }  // namespace
 
 Objects &objects() {
-    static Objects &instance = *new Objects{std::vector<Card>(settings().cards.size()), {}};
+    static Objects &instance = *new Objects{std::vector<Card>(visible_cards().size()), {}};
     return instance;
 }
 
@@ -90,6 +90,11 @@ ACL_API const char *aclrtGetSocName() { return settings().soc.c_str(); }
 
 ACL_API int aclrtGetDeviceCount(uint32_t *count) {
     return enter(__func__, [&] { output(count) = objects().cards.size(); });
+}
+
+// The driver's count, which torch_npu reads so as not to fix the visible cards too soon.
+ACL_API int drvGetDevNum(uint32_t *count) {
+    return enter(__func__, [&] { output(count) = settings().installed_cards; });
 }
 
 ACL_API int aclrtSetDevice(int32_t device) {
@@ -149,14 +154,14 @@ ACL_API int aclrtDeviceGetUuid(int32_t device, char (*uuid)[16]) {
     return enter(__func__, [&] {
         card_at(device);
         std::memcpy(output(uuid), "acl-sim-card-00", sizeof *uuid);
-        (*uuid)[15] = settings().cards[device];
+        (*uuid)[15] = visible_cards()[device];
     });
 }
 
 ACL_API int aclrtGetLogicDevIdByUserDevId(int32_t device, int32_t *physical) {
     return enter(__func__, [&] {
         card_at(device);
-        output(physical) = settings().cards[device];
+        output(physical) = visible_cards()[device];
     });
 }
 

@@ -17,7 +17,7 @@ int64_t number_setting(const std::string &name, const char *otherwise) {
 }
 
 // As in CANN, the list ends at its first entry that is not a card.
-std::vector<int> visible_cards(int installed) {
+std::vector<int> read_visible_cards(int installed) {
     std::vector<int> cards;
     if (const char *chosen = std::getenv("ASCEND_RT_VISIBLE_DEVICES")) {
         std::istringstream list(chosen);
@@ -43,7 +43,7 @@ Fault fault_named(std::string wanted) {
 Settings read_settings() {
     Settings read;
     read.soc = text_setting("CHIP_NAME", "Ascend910B3");
-    read.cards = visible_cards(number_setting("CARDS", "1"));
+    read.installed_cards = number_setting("CARDS", "1");
     read.memory = number_setting("MEMORY_BYTES", "68719476736");
     read.cube_cores = number_setting("CUBE_CORES", "20");
     read.vector_cores = number_setting("VECTOR_CORES", "40");
@@ -71,10 +71,15 @@ const Settings &settings() {
     return instance;
 }
 
+const std::vector<int> &visible_cards() {
+    static const auto &cards = *new std::vector(read_visible_cards(settings().installed_cards));
+    return cards;
+}
+
 bool planted(Fault fault, int device) {
     const Settings &chosen = settings();
     if (chosen.fault != fault) return false;
-    return chosen.fault_card < 0 || chosen.fault_card == chosen.cards.at(device);
+    return chosen.fault_card < 0 || chosen.fault_card == visible_cards().at(device);
 }
 
 }  // namespace aclsim

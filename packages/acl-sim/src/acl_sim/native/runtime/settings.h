@@ -18,7 +18,7 @@ enum class Fault {
 
 struct Settings {
     std::string soc;
-    std::vector<int> cards;  // the physical number of each visible card
+    int installed_cards;
     uint64_t memory;
     int cube_cores;
     int vector_cores;
@@ -34,6 +34,8 @@ struct Settings {
 };
 
 const Settings &settings();
+// The physical number of each visible card. A program may choose them after it imports torch.
+const std::vector<int> &visible_cards();
 bool planted(Fault fault, int device);
 
 }  // namespace aclsim
