@@ -62,5 +62,7 @@ SUITE = Suite(
 def main() -> int:
     parser = argparse.ArgumentParser(SUITE.name, add_help=False)
     parser.add_argument("--strict", action="store_true")
-    shipped = [] if parser.parse_known_args()[0].strict else [f"--known={KNOWN_DEFECTS}"]
+    parser.add_argument("--bench", action="store_true")
+    chosen = parser.parse_known_args()[0]
+    shipped = [] if chosen.strict or chosen.bench else [f"--known={KNOWN_DEFECTS}"]
     return run_suite(SUITE, [*sys.argv[1:], *shipped])

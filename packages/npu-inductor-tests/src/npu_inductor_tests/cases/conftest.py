@@ -20,8 +20,11 @@ def pytest_configure(config):
 
 
 def pytest_ignore_collect(collection_path):
-    if collection_path.name.startswith("test_"):
-        return (collection_path.name == "test_speed.py") != current_run().options["bench"]
+    name, run = collection_path.name, current_run()
+    if name == "test_modes.py" and run.device_type != "npu":
+        return True
+    if name.startswith("test_"):
+        return (name == "test_speed.py") != run.options["bench"]
     return None
 
 
