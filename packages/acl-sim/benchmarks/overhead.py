@@ -1,6 +1,7 @@
 """What the simulator costs against CPU eager, and what --check adds."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,13 +10,16 @@ from typing import Any
 MEASURE = Path(__file__).with_name("_measure.py")
 
 
-def measure(*options: str) -> Any:
+def measure(queue: str, *options: str) -> Any:
     command = [sys.executable, "-m", "acl_sim", "run", *options, "--", sys.executable, str(MEASURE)]
-    return json.loads(subprocess.check_output(command).splitlines()[-1])
+    output = subprocess.check_output(command, env={**os.environ, "TASK_QUEUE_ENABLE": queue})
+    return json.loads(output.splitlines()[-1])
 
 
-def main() -> int:
-    plain, checked = measure(), measure("--check")
+def report(queue: str) -> bool:
+    """Says whether a target was missed."""
+    plain, checked = measure(queue), measure(queue, "--check")
+    print(f"TASK_QUEUE_ENABLE={queue}")
     rows = []
     for key, name, limit in [("gpt2", "GPT-2, 128 tokens", 1.5), ("tiny", "a 4-element add", 5)]:
         (cpu, card), (checked_cpu, checked_card) = plain[key], checked[key]
@@ -27,8 +31,8 @@ def main() -> int:
         rows.append((f"MiB grown over a million operations{label}", figures["growth"], 16))
     for name, value, limit in rows:
         print(f"{name:48} {value:6.2f}  at most {limit:<4} {'' if value <= limit else 'MISSED'}")
-    return int(any(value > limit for _, value, limit in rows))
+    return any(value > limit for _, value, limit in rows)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(max(report("0"), report("1")))

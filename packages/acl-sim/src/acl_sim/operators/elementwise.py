@@ -10,8 +10,6 @@ UNARY = """
 """
 # The aclnn names for a tensor and for a scalar as the second operand, then ATen's.
 BINARY = [
-    ("Mul", "Muls", "mul"),
-    ("Div", "Divs", "div"),
     ("FloorDivide", "FloorDivides", "floor_divide"),
     ("FmodTensor", "FmodScalar", "fmod"),
     ("RemainderTensorTensor", "RemainderTensorScalar", "remainder"),
@@ -30,7 +28,6 @@ BINARY = [
     ("ClampMaxTensor", "ClampMax", "clamp_max"),
     ("XLogYTensor", "XLogYScalarOther", "xlogy"),
 ]
-SCALED = [("Add", "Adds", "add"), ("Sub", "Subs", "sub"), ("Rsub", "Rsubs", "rsub")]
 TENSORS_ONLY = {
     "Atan2": "atan2",
     "Complex": "complex",
@@ -50,7 +47,7 @@ OPERANDS = ("Tensor", "Scalar")
 # torch_npu calls no in-place form of these.
 OUT_OF_PLACE = """
     Abs BitwiseOrScalar BitwiseOrTensor ClampMin Complex Gcd IsFinite IsNegInf IsPosInf LeftShift
-    LeftShifts LogAddExp LogAddExp2 LogicalXor Maximum Minimum Neg Polar RightShift Round Rsub Rsubs
+    LeftShifts LogAddExp LogAddExp2 LogicalXor Maximum Minimum Neg Polar RightShift Round
     Sign Signbit Trunc XLogYTensor
 """
 
@@ -66,12 +63,17 @@ ROWS = [
         for *names, aten in BINARY
         for name, kind in zip(names, OPERANDS, strict=True)
     ),
-    *(
-        both_forms(name, f"x, y: {kind}, alpha: Scalar, out", f"torch.{aten}(x, y, alpha=alpha)")
-        for *names, aten in SCALED
-        for name, kind in zip(names, OPERANDS, strict=True)
-    ),
     *(both_forms(name, "x, other, out", f"torch.{aten}") for name, aten in TENSORS_ONLY.items()),
+    both_forms("Add", "x, y, alpha: Scalar, out", "torch.add(x, y, alpha=alpha, out=out)"),
+    both_forms("Adds", "x, y: Scalar, alpha: Scalar, out", "torch.add"),
+    both_forms("Sub", "x, y, alpha: Scalar, out", "torch.sub(x, y, alpha=alpha, out=out)"),
+    both_forms("Subs", "x, y: Scalar, alpha: Scalar, out", "torch.sub"),
+    both_forms("Mul", "x, y, out", "torch.mul(x, y, out=out)"),
+    both_forms("Muls", "x, y: Scalar, out", "torch.mul"),
+    both_forms("Div", "x, y, out", "torch.div(x, y, out=out)"),
+    both_forms("Divs", "x, y: Scalar, out", "torch.div"),
+    op("Rsub", "x, y, alpha: Scalar, out", "torch.rsub(x, y, alpha=alpha)"),
+    op("Rsubs", "x, y: Scalar, alpha: Scalar, out", "torch.rsub"),
     op("AddV3", "x: Scalar, other, alpha: Scalar, out", "torch.add(torch.mul(other, alpha), x)"),
     op("DivMod", "x, other, mode: int32, out", ROUNDED_DIVISION, in_place=True),
     op("DivMods", "x, other: Scalar, mode: int32, out", ROUNDED_DIVISION, in_place=True),

@@ -6,6 +6,7 @@ The parameters are those of `aclnnAddGetWorkspaceSize`, in order, without the la
 type is a tensor that is read, except `out`. The body is TorchScript: an expression, or statements
 that end in `return`. It gives one value for each written parameter. A bare `torch.name` is called
 with the parameters that are read, in order, except those whose names start with an underscore.
+Passing `out=out` saves a copy.
 """
 
 from __future__ import annotations
@@ -104,7 +105,13 @@ def op(
     first, *others = (each for each in parameters if each.name != "out")
     written = replace(first, type=replace(first.type, written=True))
     other_name = f"Inplace{name}" if in_place is True else in_place
-    return [operator, replace(operator, name=f"aclnn{other_name}", parameters=(written, *others))]
+    in_place_form = replace(
+        operator,
+        name=f"aclnn{other_name}",
+        parameters=(written, *others),
+        body=body.replace("out=out", f"out={first.name}"),
+    )
+    return [operator, in_place_form]
 
 
 def _parameter(declaration: str) -> Parameter:

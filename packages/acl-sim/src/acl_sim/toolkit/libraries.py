@@ -24,7 +24,7 @@ def runtime() -> Path:
 
 
 def bridge(stack: Stack) -> Path:
-    flags = ["-std=c++20", "-O1", "-isystem", str(stack.headers), f"-L{stack.torch / 'lib'}"]
+    flags = ["-std=c++20", "-O2", "-isystem", str(stack.headers), f"-L{stack.torch / 'lib'}"]
     return _compiled(BRIDGE, "bridge", [*flags, "-ltorch_cpu", "-lc10"], stack.torch_identity)
 
 

@@ -35,18 +35,30 @@ class PlainCpuScope {
     c10::impl::ForceDispatchKeyGuard keys_{c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
                                            excluded()};
     c10::NoGradGuard no_grad_;
-    at::DisableRecordFunctionGuard no_profiling_;
+    std::optional<at::DisableRecordFunctionGuard> no_profiling_;
+
+public:
+    PlainCpuScope() {
+        if (at::hasCallbacks()) no_profiling_.emplace();  // the guard itself is slow
+    }
 };
 
-at::Tensor host_tensor(const View &view, void *address) {
+// Making a tensor costs as much as a small kernel, so each place in the argument list keeps one.
+// Kernels run one at a time, under the runtime's lock.
+at::Tensor host_tensor(size_t place, const View &view, void *address) {
+    static auto &spares = *new std::vector<at::Tensor>;
+    if (place >= spares.size()) spares.resize(place + 1);
+    at::Tensor &tensor = spares[place];
+    const auto type = c10::scalarTypeToTypeMeta(view.type);
+    if (!tensor.defined() || tensor.use_count() > 1 || tensor.dtype() != type) {
+        c10::Storage storage(c10::Storage::use_byte_size_t(), 0, c10::DataPtr(nullptr, c10::kCPU));
+        const c10::DispatchKeySet keys(c10::DispatchKey::CPU);
+        tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, type);
+    }
     const auto &[sizes, strides] = std::tie(view.descriptor.sizes, view.descriptor.strides);
-    const size_t bytes =
-        at::detail::computeStorageNbytes(sizes, strides, c10::elementSize(view.type));
-    c10::Storage storage(c10::Storage::use_byte_size_t(), bytes, c10::DataPtr(address, c10::kCPU));
-    auto tensor = at::detail::make_tensor<c10::TensorImpl>(
-        std::move(storage), c10::DispatchKeySet(c10::DispatchKey::CPU),
-        c10::scalarTypeToTypeMeta(view.type));
-    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides);
+    tensor.storage().set_data_ptr_noswap(c10::DataPtr(address, c10::kCPU));
+    tensor.storage().set_nbytes(at::detail::computeStorageNbytes(sizes, strides, type.itemsize()));
+    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, 0);
     return tensor;
 }
 
@@ -160,7 +172,7 @@ private:
         const PlainCpuScope scope;
         Tensors tensors;
         for (size_t index = 0; index < views_.size(); ++index) {
-            tensors.push_back(host_tensor(views_[index], addresses[index]));
+            tensors.push_back(host_tensor(index, views_[index], addresses[index]));
         }
         torch::jit::Stack stack;
         stack.reserve(arguments_.size() + 8);
@@ -223,7 +235,7 @@ private:
     const torch::jit::Code &code_;
     // Planning happens on the Python thread even when the task queue is on.
     const char *call_site_ = aclsimCallSite();
-    std::vector<Argument> arguments_;
+    c10::SmallVector<Argument, 4> arguments_;
     c10::SmallVector<View, 3> views_;
     std::vector<TensorDescriptor *> callers_descriptors_;
 };

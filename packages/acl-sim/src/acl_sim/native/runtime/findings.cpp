@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <set>
 #include <unordered_set>
 
 #include "entry.h"
@@ -27,11 +28,12 @@ void report_finding(const std::string &kind, const std::string &identity,
     if (file >= 0) close(file);
 }
 
-const char *intern(const std::string &text) {
+const char *intern(std::string_view text) {
     static auto &mutex = *new std::mutex;
-    static auto &texts = *new std::unordered_set<std::string>;
+    static auto &texts = *new std::set<std::string, std::less<>>;
     const Lock lock(mutex);
-    return texts.insert(text).first->c_str();
+    const auto found = texts.find(text);
+    return (found != texts.end() ? found : texts.emplace(text).first)->c_str();
 }
 
 std::string describe_call(const char *name, const char *call_site) {

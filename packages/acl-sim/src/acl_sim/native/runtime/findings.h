@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace aclsim {
 
@@ -11,7 +12,7 @@ void report_finding(const std::string &kind, const std::string &identity,
                     const std::string &details);
 
 // A copy of the text that lives for ever, so that records of accesses can be small.
-const char *intern(const std::string &text);
+const char *intern(std::string_view text);
 
 // "aclnnAdd at script.py:7", or the name alone if the call site is unknown.
 std::string describe_call(const char *name, const char *call_site);
