@@ -77,10 +77,10 @@ ROWS = [
     ),
     op(
         "AmpUpdateScale",
-        "scale, streak, found, growth: double, backoff: double, interval: int, out, new_streak: Out",
+        "scale, streak, found, up: double, down: double, interval: int, out, new_streak: Out",
         """
         streaks = streak.clone()
-        return torch._amp_update_scale_(scale.clone(), streaks, found, growth, backoff, interval), streaks
+        return torch._amp_update_scale_(scale.clone(), streaks, found, up, down, interval), streaks
         """,
     ),
     op(
