@@ -56,23 +56,29 @@ class Environment:
         )
 
     def install(self, wanted: Iterable[tuple[Package, Iterable[str]]], *tools: str) -> None:
-        """Install wheels, since they are the product. Siblings go in the same command."""
-        requirements = []
-        for package, extras in with_siblings(wanted).items():
+        """Install wheels, since they are the product."""
+        packages = with_siblings(wanted)
+        for package in packages:
             wheel = self._wheel(package)
             # pip would keep an older build that has the same version.
             if self._is_stale(package.name, str(wheel)):
                 self.pip("install", "--force-reinstall", "--no-deps", wheel)
                 self._remember(package.name, str(wheel))
-            requirements.append(with_extras(wheel, extras))
-        self.pip("install", *requirements, *tools)
+        self._install_dependencies(packages, tools)
 
     def install_editable(
         self, wanted: Iterable[tuple[Package, Iterable[str]]], *tools: str
     ) -> None:
-        packages = with_siblings(wanted).items()
-        editable = [f"--editable={with_extras(each.folder, extras)}" for each, extras in packages]
-        self.pip("install", *editable, *tools)
+        packages = with_siblings(wanted)
+        self.pip("install", "--no-deps", *(f"--editable={each.folder}" for each in packages))
+        self._install_dependencies(packages, tools)
+
+    def _install_dependencies(
+        self, packages: Mapping[Package, Collection[str]], tools: Iterable[str]
+    ) -> None:
+        """By name: older pips refuse a path that another package asks for with other extras."""
+        pins = [f"{with_extras(p.name, extras)}=={p.version}" for p, extras in packages.items()]
+        self.pip("install", *pins, *tools)
 
     def _wheel(self, package: Package) -> Path:
         (library,) = self.folder.glob("lib/python*")

@@ -9,10 +9,12 @@ from acl_sim.toolkit.installed import find_stack
 from acl_sim.toolkit.libraries import operators_called_by
 
 # torch_npu chooses other operators by chip, and in its compatible mode.
-STACKS = {
-    "Ascend910B3": {},
-    "Ascend950PR_9579": {"TORCH_NPU_USE_COMPATIBLE_IMPL": "1"},
-}
+RUNS = [
+    ("opinfo.py", "910B", "0"),
+    ("opinfo.py", "950", "1"),
+    ("beyond_opinfo.py", "910B", "1"),
+    ("beyond_opinfo.py", "950", "0"),
+]
 # Where torch_npu departs from the CPU before any operator is called.
 DEPARTURES = {
     "_native_batch_norm_legit": "returns statistics in evaluation too",
@@ -26,22 +28,22 @@ DEPARTURES = {
 }
 # The pinned torch_npu calls a later form of each.
 FOR_OLDER_RELEASES = {"aclnnHardswishBackward", "aclnnTopk"}
-RUNS = [(name, chip) for name in ("opinfo.py", "beyond_opinfo.py") for chip in STACKS]
 
 
 @pytest.fixture(scope="module")
 def outcomes(simulator):
-    def run(name, chip):
+    def run(name, chip, compatible):
         # The task queue would not survive the first sample that is refused.
-        return simulator.outcome(name, "--soc", chip, TASK_QUEUE_ENABLE="0", **STACKS[chip])
+        variables = {"TASK_QUEUE_ENABLE": "0", "TORCH_NPU_USE_COMPATIBLE_IMPL": compatible}
+        return simulator.outcome(name, "--soc", chip, **variables)
 
     with ThreadPoolExecutor(2) as pool:
         return dict(zip(RUNS, pool.map(run, *zip(*RUNS, strict=True)), strict=True))
 
 
-@pytest.mark.parametrize(("program", "chip"), RUNS)
-def test_results_agree_with_the_cpu(outcomes, program, chip):
-    problems = outcomes[program, chip]["problems"]
+@pytest.mark.parametrize("run", RUNS, ids="-".join)
+def test_results_agree_with_the_cpu(outcomes, run):
+    problems = outcomes[run]["problems"]
     assert {name: text for name, text in problems.items() if name not in DEPARTURES} == {}
 
 

@@ -51,7 +51,6 @@ def run_suite(suite: Suite, argv: Sequence[str] | None = None) -> int:
 
 
 def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> Exit:
-    known = [entry for path in arguments.known for entry in read_known(path)]
     share = take_share(suite, arguments, find_launch(os.environ))
     baseline = read_baseline(arguments.baseline, [suite.name])
     device, why = choose_device(arguments.device, suite.devices)
@@ -63,6 +62,7 @@ def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> 
         timeout=arguments.timeout,
         options={option.key: getattr(arguments, option.key) for option in suite.options},
     )
+    known = [entry for path in (*arguments.known, *suite.known(run)) for entry in read_known(path)]
     selection = Selection(arguments.keyword, arguments.case, share.shard)
 
     def make_runner() -> Runner:

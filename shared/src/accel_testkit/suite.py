@@ -63,6 +63,8 @@ class Suite:
     """Settings for `--device sim`, such as "soc". Those of a surrounding simulator win."""
     variables: Sequence[str] = ()
     """Environment variables that change verdicts, and so belong in a repro command."""
+    known: Callable[[Run], Sequence[Path]] = lambda run: ()
+    """Known-failures files that the suite ships. The user's own come first."""
     timeout: float = 120.0
     per_card: bool = True
     """Cases use the card `Run.card`. If they take all cards at once, `--cards` is refused."""

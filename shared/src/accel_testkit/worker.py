@@ -178,6 +178,7 @@ def main() -> None:
         f"--rootdir={assignment.cases}",
         f"--confcutdir={assignment.cases}",
         f"--config-file={Path(__file__).with_name('pytest.ini')}",
+        "-pno:logging",  # a handler on torch's trace log makes it dump every graph
         f"--basetemp={assignment.scratch}/cases",
         f"-k={assignment.keyword}",
     ]

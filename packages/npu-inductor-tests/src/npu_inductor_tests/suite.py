@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
 import os
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -55,14 +53,12 @@ SUITE = Suite(
     tables=tables,
     simulator={"soc": "Ascend950PR_9579"},
     variables=("NPU_INDUCTOR_FALLBACK_LIST", "TORCHINDUCTOR_NPU_BACKEND", "INDUCTOR_ASCEND_DEBUG"),
+    known=lambda run: (
+        [] if run.options.get("strict") or run.options.get("bench") else [KNOWN_DEFECTS]
+    ),
     timeout=600,  # a card's autotuner compiles and times hundreds of tilings for each kernel
 )
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(SUITE.name, add_help=False)
-    parser.add_argument("--strict", action="store_true")
-    parser.add_argument("--bench", action="store_true")
-    chosen = parser.parse_known_args()[0]
-    shipped = [] if chosen.strict or chosen.bench else [f"--known={KNOWN_DEFECTS}"]
-    return run_suite(SUITE, [*sys.argv[1:], *shipped])
+    return run_suite(SUITE)

@@ -12,13 +12,6 @@ from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES
 SAMPLE_FOR_OTHER_MODES = ("test_modes.py", "test_operators.py")
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_configure(config):
-    """A handler on torch's trace log makes it dump every graph, which slows compilation."""
-    if capture := config.pluginmanager.get_plugin("logging-plugin"):
-        config.pluginmanager.unregister(capture)
-
-
 def pytest_ignore_collect(collection_path):
     name, run = collection_path.name, current_run()
     if name == "test_modes.py" and run.device_type != "npu":

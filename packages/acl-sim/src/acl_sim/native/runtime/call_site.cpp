@@ -31,7 +31,7 @@ struct Python {
 };
 
 bool belongs_to_the_stack(std::string_view file) {
-    for (const char *folder : {"/torch/", "/torch_npu/", "/acl_sim/"}) {
+    for (const char *folder : {"/torch/", "/torch_npu/", "/triton/", "/acl_sim/"}) {
         if (file.find(folder) != file.npos) return true;
     }
     return false;
