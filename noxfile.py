@@ -31,7 +31,10 @@ MYPY = ("mypy==2.5.0", "nox", "types-psutil")
 
 
 def for_each(condition: Callable[[Package], object]) -> list[nox.param]:
-    return [nox.param(package, id=package.session) for package in PACKAGES if condition(package)]
+    """Names, not packages: a parallel run passes each parameter on as JSON."""
+    return [
+        nox.param(package.name, id=package.session) for package in PACKAGES if condition(package)
+    ]
 
 
 @nox.session
@@ -94,23 +97,25 @@ for each in PACKAGES:
 
 
 @nox.session
-@nox.parametrize("package", for_each(lambda package: package.command))
-def tests(session: nox.Session, package: Package) -> None:
+@nox.parametrize("name", for_each(lambda package: package.command))
+def tests(session: nox.Session, name: str) -> None:
     """Test a suite package's own code."""
-    run_tests(session, package)
+    run_tests(session, all_packages()[name])
 
 
 @nox.session
-@nox.parametrize("package", for_each(lambda package: package.mutants.exists()))
-def mutants(session: nox.Session, package: Package) -> None:
+@nox.parametrize("name", for_each(lambda package: package.mutants.exists()))
+def mutants(session: nox.Session, name: str) -> None:
     """Show that a suite catches every planted fault."""
+    package = all_packages()[name]
     package_environment(session, package, testing=True).run("python", package.mutants)
 
 
 @nox.session(default=False)
-@nox.parametrize("package", for_each(lambda package: package.benchmarks))
-def bench(session: nox.Session, package: Package) -> None:
+@nox.parametrize("name", for_each(lambda package: package.benchmarks))
+def bench(session: nox.Session, name: str) -> None:
     """Measure speed and memory against peers."""
+    package = all_packages()[name]
     environment = package_environment(session, package, testing=True)
     for benchmark in package.benchmarks:
         environment.run("python", benchmark)
