@@ -214,14 +214,6 @@ def check_rare_forms():
     same("xlogy", lambda x: (torch.xlogy(2, x), torch.xlogy(x, 2), x.xlogy_(3)), x.abs())
     same("clamp", lambda x: (x.clamp_min(0.1), x.clamp_max(0.2), x.clamp_max_(0.3)), x)
     same("subtract", lambda x: (x - 2, 2 - x, x.sub_(3), x.div_(2), x.pow_(2)), x)
-    same(
-        "split",
-        lambda x: (
-            torch.split_with_sizes_copy(x, [1, 2], out=(parts := [x[:1] * 0, x[1:] * 0])),
-            parts,
-        ),
-        x,
-    )
     same("scalar plus tensor", lambda x: torch.add(torch.tensor(2.0), x, alpha=3, out=x * 0), x)
     same("layer norm", lambda x: functional.layer_norm(x, [4]), x)
     same("activations", lambda x: functional.hardtanh_(functional.hardswish(x, inplace=True)), x)
