@@ -90,11 +90,11 @@ def op(
     signature: str,
     body: str,
     *,
-    in_place: bool | str = False,
+    in_place: bool = False,
     sets_shapes: bool = False,
     uses: str = "",
 ) -> list[Operator]:
-    """`in_place` adds `aclnnInplace<name>`, or the name given, which writes its first parameter."""
+    """`in_place` adds `aclnnInplace<name>`, which writes its first parameter."""
     parameters = tuple(map(_parameter, signature.split(",")))
     if re.fullmatch(r"torch\.\w+", body):
         passed = [each.name for each in parameters if not each.type.written and each.name[0] != "_"]
@@ -104,10 +104,9 @@ def op(
         return [operator]
     first, *others = (each for each in parameters if each.name != "out")
     written = replace(first, type=replace(first.type, written=True))
-    other_name = f"Inplace{name}" if in_place is True else in_place
     in_place_form = replace(
         operator,
-        name=f"aclnn{other_name}",
+        name=f"aclnnInplace{name}",
         parameters=(written, *others),
         body=body.replace("out=out", f"out={first.name}"),
     )

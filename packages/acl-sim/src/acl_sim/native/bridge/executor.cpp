@@ -121,7 +121,6 @@ private:
         switch (parameter.kind) {
             case ACLSIM_SCALAR: return {*as<c10::Scalar>(value), {}};
             case ACLSIM_INTS: return {*as<std::vector<int64_t>>(value), {}};
-            case ACLSIM_FLOATS: return {*as<std::vector<double>>(value), {}};
             case ACLSIM_BOOLS: return {*as<std::vector<bool>>(value), {}};
             case ACLSIM_TEXT: return {std::string(as<char>(value)), {}};
             case ACLSIM_SCALARS: {

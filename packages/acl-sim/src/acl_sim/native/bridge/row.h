@@ -14,7 +14,6 @@ typedef enum {
     ACLSIM_SCALAR,
     ACLSIM_SCALARS,
     ACLSIM_INTS,
-    ACLSIM_FLOATS,
     ACLSIM_BOOLS,
     ACLSIM_INT,
     ACLSIM_BOOL,
