@@ -197,3 +197,8 @@ def test_a_node_with_no_working_card_never_falls_back(toy, device):
     assert toy.run(device=device, ASCEND_RT_VISIBLE_DEVICES="99") == 3
     assert "no working npu device" in toy.output
     assert not toy.results["complete"]
+
+
+def test_a_verdict_is_the_same_in_ci(toy):
+    toy.write("def test_a(): assert 'CI' not in os.environ and 'CIRCLE' in os.environ")
+    assert toy.run(CI="true", CIRCLE="1") == 0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,8 @@ from accel_testkit.worker import DUMP_STACKS, Assignment, Case, Probe, Ready
 START_UP_SECONDS = 300.0
 MAX_LOG_BYTES = 32 * 1024
 POLL_SECONDS = 0.05
+# These would change verdicts. Under CI, torch and Hypothesis behave as they do in no real job.
+_WITHHELD = re.compile(r"PYTEST_.*|CI")
 # Keeps the user's folder off sys.path, where a stray torch.py would be imported.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = filter(None, sys.path); "
@@ -53,7 +56,7 @@ class Worker:
         self._log_position = 0
         self._channel, theirs = Pipe()
         variables = {
-            **{key: value for key, value in environment.items() if not key.startswith("PYTEST_")},
+            **{key: value for key, value in environment.items() if not _WITHHELD.fullmatch(key)},
             RUN_VARIABLE: run.to_json(),
             "HYPOTHESIS_STORAGE_DIRECTORY": f"{self._scratch.name}/hypothesis",
         }

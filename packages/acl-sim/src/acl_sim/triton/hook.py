@@ -12,6 +12,7 @@ from types import ModuleType
 # Once the first module is loaded, `install(module)` of the second is called.
 ADAPTERS = {
     "triton": "acl_sim.triton.backend",
+    "torch_npu._inductor.lowering": "acl_sim.triton.fallbacks",
     "torch_npu._inductor.runtime.triton_heuristics": "acl_sim.triton.tiling",
 }
 # The interpreter's internals change with every release.
