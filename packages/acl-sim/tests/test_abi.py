@@ -54,7 +54,7 @@ def test_functions_take_what_the_vendor_declares(headers):
     def read(path):
         return path.read_text(errors="replace")
 
-    ours = declarations((NATIVE / "runtime").glob("*.cpp"), "ACL_API")
+    ours = declarations(NATIVE.glob("*/*.cpp"), "ACL_API")
     theirs = declarations(headers.glob("acl/*.h"), "ACL_FUNC_VISIBILITY")
     common = ours.keys() & theirs.keys()
     assert len(common) > 90

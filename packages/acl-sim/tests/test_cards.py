@@ -34,6 +34,7 @@ def test_tensors_move_between_cards(seen):
 
 def test_a_private_format_keeps_the_values(seen):
     assert seen["fractal"]["is_kept"]
+    assert seen["fractal"]["multiplies"]
 
 
 def test_a_missing_wait_gives_the_stale_value(seen):
@@ -42,8 +43,37 @@ def test_a_missing_wait_gives_the_stale_value(seen):
 
 def test_what_is_not_modelled_names_itself(seen):
     assert "aclnnPdist is not modelled" in seen["operator"]
-    assert "(aclop) operator MatMul is not modelled" in seen["fractal"]["product"]
+    assert "(aclop) operator Sort is not modelled" in seen["fractal"]["sort"]
     assert "collectives (HCCL) are out of the simulator's scope" in seen["collective"]
+
+
+def test_a_form_that_a_row_lacks_names_itself(simulator):
+    done = simulator.python(
+        """if True:
+        import torch, torch_npu
+        x = torch.ones(1, 2, 8, dtype=torch.int8, device="npu")
+        torch_npu.npu_fused_infer_attention_score(x.half(), x, x)
+        torch.npu.synchronize()
+        """
+    )
+    assert done.returncode == 1
+    assert "failed on the card: a quantised cache is not modelled\n" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("chosen", "count"), [("0,2", 2), ("0, 1", 1), ("1,7,2", 1), ("1,0", 0), (",0", 0)]
+)
+def test_the_list_of_visible_cards_is_read_as_cann_reads_it(simulator, chosen, count):
+    done = simulator.python(
+        """if True:
+        import ctypes
+        ctypes.CDLL("libascendcl.so").aclrtGetDeviceCount(ctypes.byref(count := ctypes.c_int()))
+        print(count.value)
+        """,
+        *["--cards", "3"],
+        ASCEND_RT_VISIBLE_DEVICES=chosen,
+    )
+    assert done.stdout == f"{count}\n", done.stderr
 
 
 def test_visible_cards_can_be_chosen_after_the_import(simulator):

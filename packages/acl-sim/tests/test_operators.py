@@ -14,6 +14,7 @@ RUNS = [
     ("opinfo.py", "950", "1"),
     ("beyond_opinfo.py", "910B", "1"),
     ("beyond_opinfo.py", "950", "0"),
+    ("compiled.py", "910B", "0"),
 ]
 # Where torch_npu departs from the CPU before any operator is called.
 DEPARTURES = {
@@ -56,8 +57,9 @@ def test_every_row_is_reached_by_a_sample(outcomes):
     assert OPERATORS.keys() - used == FOR_OLDER_RELEASES
 
 
-def test_every_row_is_an_operator_that_torch_npu_calls():
-    assert OPERATORS.keys() - operators_called_by(find_stack()) == set()
+def test_every_aclnn_row_is_an_operator_that_torch_npu_calls():
+    names = {name for name, row in OPERATORS.items() if not row.is_compiled}
+    assert names - operators_called_by(find_stack()) == set()
 
 
 def test_every_script_compiles(simulator):

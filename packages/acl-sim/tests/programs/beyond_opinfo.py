@@ -1,50 +1,21 @@
 """Tests the operators that OpInfo cannot: lists, random numbers, and torch_npu's own."""
 
 import contextlib
+import copy
+import functools
 import itertools
 import warnings
 
 import torch
 import torch_npu
+from agreement import agree, checking, problems, same, with_gradients
+from attention import check_inference_attention, check_training_attention
 from outcome import print_outcome
 from torch.nn import functional
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 SIZE = 20_000
 SHAPES = [(3, 5), (7,), (2, 2, 2)]
-problems = {}
-
-
-@contextlib.contextmanager
-def checking(name):
-    try:
-        yield
-    except Exception as error:
-        problems[name] = str(error)[:500]
-
-
-def agree(name, on_card, on_cpu, *arguments):
-    def run(function, device):
-        return function(*tree_map_only(torch.Tensor, lambda x: x.to(device, copy=True), arguments))
-
-    with checking(name):
-        torch.testing.assert_close(
-            run(on_card, "npu"), run(on_cpu, "cpu"), rtol=1e-4, atol=1e-4, check_device=False
-        )
-
-
-def same(name, function, *arguments):
-    agree(name, function, function, *arguments)
-
-
-def with_gradients(function):
-    def run(*tensors):
-        leaves = [x.requires_grad_() for x in tensors if x.is_floating_point()]
-        result = function(*tensors)
-        slopes = torch.linspace(-1, 2, result.numel()).reshape(result.shape).to(result)
-        return result, torch.autograd.grad(result, leaves, slopes)
-
-    return run
 
 
 def check_lists():
@@ -105,36 +76,50 @@ def check_fused_operators():
         lambda x, y, gamma: (rms_norm(x + y, gamma), x + y),
         *(x, y, gamma),
     )
-    agree("swiglu", torch_npu.npu_swiglu, lambda x: functional.silu(x[..., :4]) * x[..., 4:], x)
-    agree("rotary_mul", torch_npu.npu_rotary_mul, rotate, x, y.cos(), y.sin())
+    agree(
+        "gemma_rms_norm",
+        lambda *x: torch_npu.npu_gemma_rms_norm(*x, 1e-6)[0],
+        lambda x, gamma: rms_norm(x, gamma + 1),
+        *(x, gamma),
+    )
+    agree("gelu_mul", torch_npu.npu_gelu_mul, lambda x: functional.gelu(x[..., :4]) * x[..., 4:], x)
+    for name, plain, arguments in [
+        ("npu_swiglu", lambda x: functional.silu(x[..., :4]) * x[..., 4:], [x]),
+        ("npu_fast_gelu", lambda x: x / (1 + torch.exp(-1.702 * x)), [x]),
+        ("npu_rotary_mul", rotate, [x, y[:1].cos(), y[:1].sin()]),
+    ]:
+        agree(name, with_gradients(getattr(torch_npu, name)), with_gradients(plain), *arguments)
+    agree(
+        "scatter_nd_update",
+        torch_npu.npu_scatter_nd_update_,
+        lambda x, places, values: x.index_put_(places.unbind(1), values),
+        *(x, torch.tensor([[1, 2], [0, 1]]), y[0, :2]),
+    )
 
 
-def check_attention():
-    def reference(q, k, v, mask=None, **options):
-        return functional.scaled_dot_product_attention(q, k, v, mask, enable_gqa=True, **options)
+def check_recurrent_networks():
+    def run(network, x, *state):
+        network = copy.deepcopy(network).to(x.device)
+        y, last = network(x, state if len(state) == 2 else state[0])
+        inputs = [x, *state, *network.parameters()]
+        loss = sum((part * part).sum() for part in tree_leaves([y, last]))
+        return y, last, torch.autograd.grad(loss, inputs)
 
-    q, k, v = torch.randn(2, 4, 5, 8), torch.randn(2, 2, 7, 8), torch.randn(2, 2, 7, 8)
-    mask = torch.rand(5, 7) < 0.6
-    mask[0] = False
-    same("masked attention", with_gradients(reference), q, k, v, mask)
-    same("causal attention", with_gradients(lambda *x: reference(*x, is_causal=True)), q, k, v)
-    layouts = {
-        "BSND": lambda x: x.transpose(1, 2),
-        "BSH": lambda x: x.transpose(1, 2).flatten(2),
-        "SBH": lambda x: x.permute(2, 0, 1, 3).flatten(2),
-    }
-    for layout, arrange in layouts.items():
-
-        def fused(*tensors, layout=layout, arrange=arrange):
-            hidden = torch.ones(2048, 2048, dtype=torch.bool, device="npu").triu(1)
-            return torch_npu.npu_fusion_attention(
-                *map(arrange, tensors), 4, layout, atten_mask=hidden, scale=0.3, sparse_mode=3
-            )[0]
-
-        def plain(*tensors, arrange=arrange):
-            return arrange(reference(*tensors, torch.ones(5, 7).tril(2).bool(), scale=0.3))
-
-        agree(f"attention in {layout}", with_gradients(fused), with_gradients(plain), q, k, v)
+    # torch_npu has aclnn run an LSTM of four parameters, and aclop any other.
+    for kind, options in itertools.product(
+        [torch.nn.LSTM, torch.nn.GRU],
+        [
+            {},
+            {"batch_first": True, "bidirectional": True, "bias": False},
+            {"num_layers": 2, "bias": False},
+            {"num_layers": 2, "bidirectional": True},
+        ],
+    ):
+        network = kind(4, 5, **options)
+        x = torch.randn((2, 3, 4) if network.batch_first else (3, 2, 4), requires_grad=True)
+        shape = (network.num_layers * (1 + network.bidirectional), 2, 5)
+        state = [torch.randn(shape, requires_grad=True) for _ in range(1 + (kind is torch.nn.LSTM))]
+        same(str(network), run, network, x, *state)
 
 
 # Each takes a tensor of ones.
@@ -227,6 +212,15 @@ def check_rare_forms():
     agree("cast", lambda x: torch_npu.npu_dtype_cast(x, torch.int32), torch.Tensor.int, 9 * x)
     agree("sleep", lambda x: (torch.npu._sleep(1000), x)[1], torch.clone, x)
     same("lerp", lambda x, y: x.lerp_(y, 0.3), x, y)
+    wide = torch.randn(1, 33 * 2000)  # torch_npu fuses only many parts of long rows
+    same(
+        "split",
+        lambda x, parts: (torch.split_with_sizes_copy(x, [2000] * 33, 1, out=parts), parts),
+        *(wide, list(torch.zeros(33, 1, 2000))),
+    )
+    same("grid", lambda x: functional.affine_grid(x.view(2, 2, 3), [2, 1, 3, 4], False), x)
+    smooth = functools.partial(functional.interpolate, size=2, mode="bicubic", antialias=True)
+    same("antialiasing", with_gradients(smooth), x[None, None])
     same("pooling", with_gradients(lambda x: functional.max_pool2d(x, 2)), torch.randn(1, 2, 6, 6))
 
 
@@ -235,7 +229,9 @@ torch.manual_seed(0)
 check_lists()
 check_optimiser_steps()
 check_fused_operators()
-check_attention()
+check_training_attention()
+check_inference_attention()
+check_recurrent_networks()
 check_rare_forms()
 check_random_numbers()
 print_outcome(problems)

@@ -44,7 +44,8 @@ def in_a_private_format():
     fractal = torch_npu.npu_format_cast(plain.npu(), 29)
     return {
         "is_kept": torch.equal(fractal[2:, 1:].cpu(), plain[2:, 1:]),
-        "product": error_of(lambda: plain.t().npu() @ fractal),
+        "multiplies": torch.equal((plain.t().npu() @ fractal).cpu(), plain.t() @ plain),
+        "sort": error_of(fractal.sort),
     }
 
 

@@ -81,16 +81,17 @@ def problems_of(info):
                     yield f"{problem[:300]} with {sample.summary()[:300]}"
 
 
-def main(pattern=""):
+def compare(is_wanted):
     warnings.simplefilter("ignore")
     problems = {}
     for info in op_db:
         name = info.full_name
-        if re.search(pattern, name) and not UNREPEATABLE.search(name):
+        if is_wanted(name) and not UNREPEATABLE.search(name):
             print(name, file=sys.stderr)  # says where a crash happened
             if problem := next(problems_of(info), None):
                 problems[name] = problem
-    print_outcome(problems)
+    return problems
 
 
-main(*sys.argv[1:])
+if __name__ == "__main__":
+    print_outcome(compare(re.compile("".join(sys.argv[1:])).search))

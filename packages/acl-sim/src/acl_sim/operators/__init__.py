@@ -1,32 +1,38 @@
-"""The aclnn operators that are modelled. `signature.py` explains the rows."""
+"""The operators that are modelled. `signature.py` explains the rows."""
 
 from acl_sim.operators import (
     activations,
     attention,
+    compiled,
     elementwise,
     images,
     indexing,
+    inference,
     linear,
     lists,
     losses,
     movement,
     normalisation,
     random,
+    recurrent,
     reductions,
 )
 
 _ROWS = [
     *activations.ROWS,
     *attention.ROWS,
+    *compiled.ROWS,
     *elementwise.ROWS,
     *images.ROWS,
     *indexing.ROWS,
+    *inference.ROWS,
     *linear.ROWS,
     *lists.ROWS,
     *losses.ROWS,
     *movement.ROWS,
     *normalisation.ROWS,
     *random.ROWS,
+    *recurrent.ROWS,
     *reductions.ROWS,
 ]
 OPERATORS = {operator.name: operator for row in _ROWS for operator in row}

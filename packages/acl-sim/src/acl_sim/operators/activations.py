@@ -76,6 +76,29 @@ ROWS = [
         """,
     ),
     op(
+        "SwiGluGrad",
+        "gradient, x, dim: int, out",
+        """
+        gate, value = x.float().chunk(2, dim)
+        of_gate = torch.silu_backward(gradient * value, gate)
+        return torch.cat([of_gate, gradient * torch.silu(gate)], dim)
+        """,
+    ),
+    op(
+        "GeluMul",
+        "x, kind: str, out",
+        """
+        gate, value = x.float().chunk(2, -1)
+        return torch.gelu(gate, approximate=kind) * value
+        """,
+    ),
+    op("FastGelu", "x, out", "torch.silu(1.702 * x.float()) / 1.702"),
+    op(
+        "FastGeluBackward",
+        "gradient, x, out",
+        "torch.silu_backward(gradient.float(), 1.702 * x.float())",
+    ),
+    op(
         "PreluBackward",
         "gradient, x, weight, of_x: Out, of_weight: Out",
         """

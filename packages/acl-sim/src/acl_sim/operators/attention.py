@@ -39,8 +39,10 @@ def hidden(mask: Tensor, queries: int, keys: int, before: int, after: int, mode:
     return outside_band if mode == 4 else outside_band | (mask != 0)
 
 def weigh(q: Tensor, k: Tensor, bias: Optional[Tensor], mask: Optional[Tensor], scale: float,
-          before: int, after: int, mode: int):
+          before: int, after: int, mode: int, in_half: bool = False):
     scores = torch.matmul(q, k.transpose(2, 3))
+    if in_half:
+        scores.copy_(scores.half())
     if bias is not None:
         scores.add_(bias)
     scores.mul_(scale)
@@ -78,6 +80,14 @@ of_v = over_group(torch.matmul(dropped(weights, bits, keep).transpose(2, 3), of_
 of_q = torch.matmul(of_scores, k)
 to_bias = None if bias is None else of_scores.sum_to_size(bias.size())
 return in_layout(of_q, layout), in_layout(of_k, layout), in_layout(of_v, layout), {gradients}
+"""
+# A quarter turn of each pair of features.
+TURN = """
+def turned(x: Tensor, mode: int):
+    assert mode == 0 or mode == 1, "only the half and interleaved modes are modelled"
+    axis = -2 if mode == 0 else -1
+    first, second = x.float().unflatten(-1, [2, -1] if mode == 0 else [-1, 2]).unbind(axis)
+    return torch.stack([-second, first], axis).flatten(-2)
 """
 MASKING = "bias: Tensor?, bits: Tensor?, padding: Tensor?, mask: Tensor?"
 SAVED = "_peak: Tensor?, _total: Tensor?, _weights: Tensor?, _result: Tensor?"
@@ -131,10 +141,19 @@ ROWS = [
         """
         if matrix is not None and matrix.numel() > 0:
             return x.float() * cos + torch.matmul(x.float(), matrix.float()) * sin
-        assert mode == 0 or mode == 1, "only the half and interleaved modes are modelled"
-        axis = -2 if mode == 0 else -1
-        first, second = x.float().unflatten(-1, [2, -1] if mode == 0 else [-1, 2]).unbind(axis)
-        return x.float() * cos + torch.stack([-second, first], axis).flatten(-2) * sin
+        return x.float() * cos + turned(x, mode) * sin
         """,
+        uses=TURN,
+    ),
+    op(
+        "RotaryPositionEmbeddingGrad",
+        "gradient, cos, sin, x: Tensor?, mode: int, of_x: Out, of_cos: Out, of_sin: Out",
+        """
+        wide = gradient.float()
+        to_cos = None if x is None else (wide * x).sum_to_size(cos.size())
+        to_sin = None if x is None else (wide * turned(x, mode)).sum_to_size(sin.size())
+        return wide * cos - turned(wide * sin, mode), to_cos, to_sin
+        """,
+        uses=TURN,
     ),
 ]

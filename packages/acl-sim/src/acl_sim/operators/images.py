@@ -45,6 +45,38 @@ def upsampling(
     ]
 
 
+def pooling(axes: int, end: str) -> list[list[Operator]]:
+    return [
+        op(
+            f"AvgPool{axes}d",
+            f"x, {AVERAGE_POOL}, {end}",
+            f"torch.avg_pool{axes}d(x.float(), {AVERAGE_POOL_ARGUMENTS})",
+        ),
+        op(
+            f"AvgPool{axes}dBackward",
+            f"gradient, x, {AVERAGE_POOL}, {end}",
+            f"torch.avg_pool{axes}d_backward(gradient.float(), x.float(), "
+            f"{AVERAGE_POOL_ARGUMENTS})",
+        ),
+        op(f"AdaptiveAvgPool{axes}d", "x, size: int[], out", f"torch.adaptive_avg_pool{axes}d"),
+        op(
+            f"AdaptiveAvgPool{axes}dBackward",
+            "gradient, x, out",
+            f"torch._adaptive_avg_pool{axes}d_backward",
+        ),
+        op(
+            f"AdaptiveMaxPool{axes}d",
+            "x, size: int[], out, indices: Out",
+            f"torch.adaptive_max_pool{axes}d",
+        ),
+        op(
+            f"AdaptiveMaxPool{axes}dBackward",
+            "gradient, x, places, out",
+            f"torch.adaptive_max_pool{axes}d_backward(gradient, x, places.long())",
+        ),
+    ]
+
+
 ROWS = [
     op(
         "Convolution",
@@ -79,24 +111,20 @@ ROWS = [
         f"gradient, x, places, {MAX_POOL}, out",
         f"torch.max_pool2d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places.long())",
     ),
+    op("MaxPool3dWithArgmax", f"x, {MAX_POOL}, out, indices: Out", "torch.max_pool3d_with_indices"),
     op(
-        "AvgPool2d",
-        f"x, {AVERAGE_POOL}, _cube_math: int8, out",
-        f"torch.avg_pool2d(x, {AVERAGE_POOL_ARGUMENTS})",
+        "MaxPool3dWithArgmaxBackward",
+        f"gradient, x, places, {MAX_POOL}, out",
+        f"torch.max_pool3d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places.long())",
     ),
+    op("MaxUnpool2d", "x, places, size: int[], out", "torch.max_unpool2d(x, places.long(), size)"),
     op(
-        "AvgPool2dBackward",
-        f"gradient, x, {AVERAGE_POOL}, _cube_math: int8, out",
-        f"torch.avg_pool2d_backward(gradient, x, {AVERAGE_POOL_ARGUMENTS})",
+        "MaxUnpool3d",
+        "x, places, size: int[], stride: int[], padding: int[], out",
+        "torch.max_unpool3d(x, places.long(), size, stride, padding)",
     ),
-    op("AdaptiveAvgPool2d", "x, size: int[], out", "torch.adaptive_avg_pool2d"),
-    op("AdaptiveAvgPool2dBackward", "gradient, x, out", "torch._adaptive_avg_pool2d_backward"),
-    op("AdaptiveMaxPool2d", "x, size: int[], out, indices: Out", "torch.adaptive_max_pool2d"),
-    op(
-        "AdaptiveMaxPool2dBackward",
-        "gradient, x, places, out",
-        "torch.adaptive_max_pool2d_backward",
-    ),
+    *pooling(2, "_cube_math: int8, out"),
+    *pooling(3, "out"),
     op("Im2col", f"x, {PATCHES}, out", "torch.im2col"),
     op("Im2colBackward", f"x, whole: int[], {PATCHES}, out", "torch.col2im"),
     op("ChannelShuffle", "x, groups: int, out", "torch.channel_shuffle"),
@@ -124,6 +152,7 @@ ROWS = [
     upsampling("Bilinear2d", "Bilinear2dBackwardV2", "upsample_bilinear2d", 2, aligns=True),
     upsampling("Bicubic2d", "Bicubic2dBackward", "upsample_bicubic2d", 2, aligns=True),
     upsampling("Bilinear2dAA", "Bilinear2dAABackward", "_upsample_bilinear2d_aa", 2, aligns=True),
+    upsampling("Bicubic2dAA", "Bicubic2dAAGrad", "_upsample_bicubic2d_aa", 2, aligns=True),
     upsampling("Trilinear3d", "Trilinear3dBackward", "upsample_trilinear3d", 3, aligns=True),
     *(
         upsampling(
@@ -135,10 +164,14 @@ ROWS = [
         )
         for n in (1, 2, 3)
     ),
-    op("GridSampler2D", f"x, {GRID}, out", "torch.grid_sampler_2d"),
-    op(
-        "GridSampler2DBackward",
-        f"gradient, x, {GRID}, wanted: bool[], of_x: Out?, of_grid: Out?",
-        "torch.grid_sampler_2d_backward",
+    op("AffineGrid", "matrices, size: int[], align: bool, out", "torch.affine_grid_generator"),
+    *(op(f"GridSampler{n}D", f"x, {GRID}, out", f"torch.grid_sampler_{n}d") for n in (2, 3)),
+    *(
+        op(
+            f"GridSampler{n}DBackward",
+            f"gradient, x, {GRID}, wanted: bool[], of_x: Out?, of_grid: Out?",
+            f"torch.grid_sampler_{n}d_backward",
+        )
+        for n in (2, 3)
     ),
 ]

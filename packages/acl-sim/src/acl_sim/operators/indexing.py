@@ -99,6 +99,33 @@ ROWS = [
         "torch.embedding_dense_backward",
     ),
     op(
+        "EmbeddingRenorm",
+        "weight: Out, indices, limit: double, order: double",
+        "torch.embedding_renorm_(weight, indices, limit, order)",
+    ),
+    op(
+        "EmbeddingBag",
+        "weight, indices, offsets, by_frequency: bool, mode: int, sparse: bool, scales: Tensor?,"
+        "with_end: bool, padding: int, out, bags: Out, sizes: Out, places: Out",
+        """
+        result, bag_of, counts, maxima = torch._embedding_bag(
+            weight, indices.long(), offsets.long(), by_frequency, mode, sparse, scales, with_end,
+            padding)
+        ends = torch.cat([offsets.long(), torch.full([1], indices.numel())])
+        lengths = ends.diff()[: sizes.numel()]
+        bag_of = torch.repeat_interleave(ends.diff()) if bags.numel() else bags
+        return result, bag_of, counts if mode else lengths, maxima if mode == 2 else places.zero_()
+        """,
+    ),
+    op(
+        "ScatterNdUpdate",
+        "x: Out, places, values",
+        """
+        columns: List[Optional[Tensor]] = [column for column in places.long().unbind(-1)]
+        return torch.index_put_(x, columns, values)
+        """,
+    ),
+    op(
         "OneHot",
         "x, classes: int, on, off, _axis: int, out",
         "torch.where(x.unsqueeze(-1) == torch.arange(classes), on, off)",

@@ -32,6 +32,19 @@ ROWS = [
     op("Inverse", "x, out", "torch.inverse"),
     op("LinalgCross", "x, y, dim: int, out", "torch.linalg_cross(x, y, dim=dim)"),
     op("LinalgCholesky", "x, upper: bool, out", "torch.linalg_cholesky(x, upper=upper)"),
+    op(
+        "LinalgQr",
+        "x, mode: int, q: Out, r: Out",
+        'torch.linalg_qr(x, ["reduced", "complete", "r"][mode])',
+    ),
+    op(
+        "Svd",
+        "x, full: bool, with_vectors: bool, values: Out, left: Out, right: Out",
+        """
+        u, s, vh = torch._linalg_svd(x, full, with_vectors)
+        return s, u if with_vectors else None, vh.transpose(-1, -2) if with_vectors else None
+        """,
+    ),
     op("Slogdet", "x, sign: Out, out", "torch.slogdet"),
     op(
         "TriangularSolve",

@@ -5,6 +5,7 @@ from acl_sim.operators.signature import op
 PAIR = "x, target, reduction: int"
 WEIGHTED = "x, target, weight: Tensor?, reduction: int"
 CLASSES = f"{WEIGHTED}, ignored: int"
+SEQUENCES = "x, target, lengths: int[], target_lengths: int[]"
 
 ROWS = [
     op("MseLoss", f"{PAIR}, out", "torch.mse_loss"),
@@ -34,6 +35,25 @@ ROWS = [
     op("NLLLossBackward", f"gradient, {CLASSES}, total, out", "torch.nll_loss_backward"),
     op("NLLLoss2d", f"{CLASSES}, out, total: Out", "torch.nll_loss2d_forward"),
     op("NLLLoss2dBackward", f"gradient, {CLASSES}, total, out", "torch.nll_loss2d_backward"),
+    op("MultilabelMarginLoss", f"{PAIR}, out, mask: Out", "torch.multilabel_margin_loss_forward"),
+    # The caller pads the last dimension of `paths`.
+    op(
+        "CtcLoss",
+        f"{SEQUENCES}, blank: int, zero_infinity: bool, out, paths: Out",
+        """
+        loss, alpha = torch._ctc_loss(x, target, lengths, target_lengths, blank, zero_infinity)
+        return loss, torch.constant_pad_nd(alpha, [0, paths.size(-1) - alpha.size(-1)])
+        """,
+    ),
+    op(
+        "CtcLossBackward",
+        f"gradient, {SEQUENCES}, loss, paths, blank: int, zero_infinity: bool, out",
+        """
+        alpha = paths[..., : 2 * max(target_lengths) + 1].contiguous()
+        return torch._ctc_loss_backward(
+            gradient, x, target, lengths, target_lengths, loss, alpha, blank, zero_infinity)
+        """,
+    ),
     op(
         "L1LossBackward",
         f"gradient, {PAIR}, out",
@@ -45,6 +65,15 @@ ROWS = [
         """
         slope = -gradient * (target.exp() if log else target)
         return slope.expand_as(out) / (out.numel() if reduction == 1 else 1)
+        """,
+    ),
+    op(
+        "KlDivTargetBackward",
+        f"gradient, {PAIR}, log: bool, out",
+        """
+        slope = (target + 1 - x) * target.exp() if log else (target.log() + 1 - x)
+        slope = gradient * (slope if log else slope.masked_fill(target == 0, 0))
+        return slope.sum_to_size(out.size()) / (out.numel() if reduction == 1 else 1)
         """,
     ),
     op(

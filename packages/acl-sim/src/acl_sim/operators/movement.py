@@ -27,6 +27,7 @@ ROWS = [
     op("Eye", "rows: int, columns: int, out", "torch.eye"),
     op("Cat", "tensors: Tensor[], dim: int, out", "torch.cat"),
     op("Stack", "tensors: Tensor[], dim: int, out", "torch.stack"),
+    op("SplitWithSize", "x, sizes: int[], dim: int, out: Out[]", "torch.split_with_sizes"),
     op("Flip", "x, dims: int[], out", "torch.flip"),
     op("Roll", "x, shifts: int[], dims: int[], out", "torch.roll"),
     op("Tril", "x, diagonal: int, out", "torch.tril", in_place=True),

@@ -86,6 +86,12 @@ ROWS = [
     ),
     op("RmsNorm", "x, gamma, eps: double, out, rstd: Out", "rms_norm(x, gamma, eps)", uses=RMS),
     op(
+        "GemmaRmsNorm",
+        "x, gamma, eps: double, out, rstd: Out",
+        "rms_norm(x, gamma.float() + 1, eps)",
+        uses=RMS,
+    ),
+    op(
         "AddRmsNorm",
         "x, other, gamma, eps: double, out, rstd: Out, total: Out",
         """

@@ -90,6 +90,16 @@ ROWS = [
     op("Topk", f"{TOP}, {WITH_PLACES}", "torch.topk"),
     op("TopkV2", f"{TOP}, _policy: int, {WITH_PLACES}", "torch.topk"),
     op("Kthvalue", f"x, k: int, dim: int, keep: bool, {WITH_PLACES}", "torch.kthvalue"),
+    op(
+        "Unique",
+        "x, _sorted: bool, _inverse: bool, out, inverse: Out",
+        """
+        values, places = torch._unique(x, True, True)
+        return values, wanted(places, inverse)
+        """,
+        uses=WANTED,
+        sets_shapes=True,
+    ),
     op("Bincount", "x, weights: Tensor?, least: int, out", "torch.bincount"),
     op(
         "Histc",

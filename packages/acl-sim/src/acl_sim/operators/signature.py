@@ -7,6 +7,13 @@ type is a tensor that is read, except `out`. The body is TorchScript: an express
 that end in `return`. It gives one value for each written parameter. A bare `torch.name` is called
 with the parameters that are read, in order, except those whose names start with an underscore.
 Passing `out=out` saves a copy.
+
+    aclop("ReduceSum", "x, axes, keep_dims: bool, out", "x.sum(ints(axes), keep_dims)")
+
+This is a row for `aclopCompileAndExecute`. Its tensors take the call's inputs and outputs in turn,
+and a list takes all the inputs. Any other parameter is the attribute of that name, and is zero if
+that is absent. A call with an attribute that the row does not name is refused; one that changes no
+result is named with an underscore in front.
 """
 
 from __future__ import annotations
@@ -47,6 +54,7 @@ TYPES = {
     "int[]": Type("INTS", "List[int]"),
     "int[]?": Type("INTS", "Optional[List[int]]", optional=True),
     "bool[]": Type("BOOLS", "List[bool]"),
+    "bool[]?": Type("BOOLS", "Optional[List[bool]]", optional=True),
     "int": Type("INT", "int", "int64_t"),
     "int32": Type("INT", "int", "int32_t"),
     "int8": Type("INT", "int", "int8_t"),
@@ -58,6 +66,12 @@ TYPES = {
     "dtype": Type("DTYPE", "int", "int32_t"),
     "dtype?": Type("DTYPE", "Optional[int]", "int32_t", optional=True),
 }
+# An aclop call passes sizes and axes as tensors.
+INTS = """
+def ints(x: Tensor):
+    values: List[int] = x.long().reshape([-1]).tolist()
+    return values
+"""
 
 
 @dataclass(frozen=True)
@@ -75,6 +89,10 @@ class Operator:
     """The shapes of its results depend on the data, so the call waits for them."""
     uses: str = ""
     """TorchScript functions that the body calls."""
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.name.startswith("aclop")
 
     @property
     def script(self) -> str:
@@ -111,6 +129,14 @@ def op(
         body=body.replace("out=out", f"out={first.name}"),
     )
     return [operator, in_place_form]
+
+
+def aclop(
+    name: str, signature: str, body: str, *, sets_shapes: bool = False, uses: str = ""
+) -> list[Operator]:
+    uses = INTS + textwrap.dedent(uses)
+    (operator,) = op(name, signature, body, sets_shapes=sets_shapes, uses=uses)
+    return [replace(operator, name=f"aclop{name}")]
 
 
 def _parameter(declaration: str) -> Parameter:

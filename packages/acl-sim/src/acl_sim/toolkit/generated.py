@@ -7,14 +7,21 @@ from collections.abc import Iterable
 
 from acl_sim.operators.signature import Operator
 
-OPERATOR = """
+ROW = """
 static const aclsimParameter {name}_parameters[] = {{{descriptions}}};
 static aclsimRow {name}_row = {{"{name}", {name}_parameters, {count}, {script}, {sets_shapes}, 0}};
-
+"""
+COMPILED = """
+__attribute__((constructor)) static void add_{name}(void) {{ aclsimAddCompiledRow(&{name}_row); }}
+"""
+ACLNN = """
 ACLSIM_API int {name}GetWorkspaceSize({declarations}, uint64_t *workspace, void **executor) {{
     const aclsimValue values[] = {{{values}}};
     return aclsimPlan(&{name}_row, values, workspace, executor);
 }}
+
+ACLSIM_API __typeof__({name}GetWorkspaceSize) {name}GetMaxWorkspaceSize
+    __attribute__((alias("{name}GetWorkspaceSize")));
 
 ACLSIM_API int {name}(void *workspace, uint64_t size, void *executor, void *stream) {{
     (void)workspace, (void)size;
@@ -45,7 +52,7 @@ def _operator(operator: Operator) -> str:
         )
         declarations.append(f"{type_.in_c} argument{place}")
         values.append(f"{{.{type_.member} = argument{place}}}")
-    return OPERATOR.format(
+    return (ROW + (COMPILED if operator.is_compiled else ACLNN)).format(
         name=operator.name,
         count=len(operator.parameters),
         script=json.dumps(operator.script),

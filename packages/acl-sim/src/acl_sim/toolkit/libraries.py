@@ -14,6 +14,7 @@ from acl_sim.toolkit.installed import Stack
 
 RUNTIME = "libascendcl.so"
 BRIDGE = "libaclsim_aten.so"
+COMPILED_OPERATORS = "libaclsim_aclop.so"
 # torch_npu opens these by name. They link the runtime, which has all that it needs from them.
 EMPTY_LIBRARIES = ("libge_runner.so", "libgraph.so", "libacl_tdt_channel.so", "libascend_hal.so")
 CANN_SYMBOL = re.compile(r"(acl|rt[A-Z]|Msprof|Hccl)\w+")
@@ -43,8 +44,12 @@ def write_operators(stack: Stack, folder: Path) -> None:
     from acl_sim.toolkit.generated import failing_functions, operator_functions
 
     absent = operators_called_by(stack) - OPERATORS.keys()
-    source = operator_functions(OPERATORS.values()) + failing_functions(absent, "GetWorkspaceSize")
+    rows = [each for each in OPERATORS.values() if not each.is_compiled]
+    source = operator_functions(rows) + failing_functions(absent, "GetWorkspaceSize")
     _link(folder / "libopapi.so", source, [BRIDGE])
+    _link(folder / "libnnopbase.so", "", [BRIDGE])
+    compiled = [each for each in OPERATORS.values() if each.is_compiled]
+    _link(folder / COMPILED_OPERATORS, operator_functions(compiled), [BRIDGE])
 
 
 def write_unmodelled(stack: Stack, folder: Path) -> None:
@@ -53,11 +58,11 @@ def write_unmodelled(stack: Stack, folder: Path) -> None:
 
     users = [*stack.torch_npu.glob("lib/*.so"), *stack.torch_npu.glob("_C.*.so")]
     linked = set(filter(CANN_SYMBOL.fullmatch, dynamic_symbols(users, defined=False)))
-    modelled = dynamic_symbols([folder / RUNTIME], defined=True)
+    modelled = dynamic_symbols([folder / RUNTIME, folder / BRIDGE], defined=True)
     collectives = _names_in(stack, rb"Hccl[A-Z]\w+") - modelled
     absent = linked - collectives - modelled
     _link(folder / "libhccl.so", failing_functions(collectives))
-    _link(folder / "libacl_op_compiler.so", failing_functions(absent))
+    _link(folder / "libacl_op_compiler.so", failing_functions(absent), [COMPILED_OPERATORS])
     for name in EMPTY_LIBRARIES:
         _link(folder / name, "")
 

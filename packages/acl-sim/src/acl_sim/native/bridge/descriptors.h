@@ -12,6 +12,7 @@ struct TensorDescriptor {
     int acl_type;
     char *storage;
     int64_t offset, storage_elements;
+    bool is_on_host = false;  // a constant of an aclop call, which is read at once
 };
 
 using TensorListDescriptor = std::vector<TensorDescriptor *>;

@@ -1,4 +1,4 @@
-// One call of an aclnn operator: planned from its descriptors, launched, and later run by ATen.
+// One call of an operator: planned from its descriptors, launched, and later run by ATen.
 #include <ATen/EmptyTensor.h>
 #include <ATen/record_function.h>
 #include <c10/core/GradMode.h>
@@ -22,7 +22,7 @@ struct View {
 };
 
 struct Argument {
-    c10::IValue value;               // unless it is made of tensors
+    c10::IValue value;               // unless it is made of tensors on the card
     c10::SmallVector<int, 2> views;  // each a place in Executor::views_, or absent
 };
 
@@ -62,14 +62,21 @@ at::Tensor host_tensor(size_t place, const View &view, void *address) {
     return tensor;
 }
 
+at::Tensor copy_from_host(const TensorDescriptor &constant) {
+    at::Tensor copy = at::detail::empty_cpu(constant.sizes, scalar_type(constant.acl_type));
+    std::copy_n(constant.storage, copy.nbytes(), static_cast<char *>(copy.data_ptr()));
+    return copy;
+}
+
 // The interpreter puts its own traceback before the cause.
 std::string cause_of(const std::exception &error) {
     const auto *from_torch = dynamic_cast<const c10::Error *>(&error);
     const std::string message = from_torch ? from_torch->what_without_backtrace() : error.what();
-    const size_t start = message.rfind("RuntimeError: ");
-    return start == message.npos
-               ? message
-               : message.substr(start + 14, message.find('\n', start) - start - 14);
+    constexpr std::string_view mark = "Error: ";
+    const size_t found = message.rfind(mark);
+    if (found == message.npos) return message;
+    const size_t start = found + mark.size();
+    return message.substr(start, message.find('\n', start) - start);
 }
 
 // Owns copies of the descriptors, which the caller destroys as soon as the kernel is queued.
@@ -111,7 +118,11 @@ private:
             case ACLSIM_REAL: return {value.real, {}};
             case ACLSIM_DTYPE:
                 return {value.integer < 0 ? c10::IValue() : scalar_type(value.integer), {}};
-            case ACLSIM_TENSOR: return {{}, {add_view(parameter, as<TensorDescriptor>(value))}};
+            case ACLSIM_TENSOR: {
+                auto *tensor = as<TensorDescriptor>(value);
+                if (tensor && tensor->is_on_host) return {copy_from_host(*tensor), {}};
+                return {{}, {add_view(parameter, tensor)}};
+            }
             default: break;
         }
         if (!value.pointer) {
@@ -187,7 +198,8 @@ private:
         const auto tensor = [&](int view) {
             return view == absent ? c10::IValue() : tensors[view];
         };
-        if (parameter.kind == ACLSIM_TENSOR) return tensor(argument.views[0]);
+        if (parameter.kind == ACLSIM_TENSOR)
+            return argument.views.empty() ? argument.value : tensor(argument.views[0]);
         // A script may change a list, and a graph runs the script again.
         if (parameter.kind != ACLSIM_TENSORS)
             return argument.value.isList() ? argument.value.toList().copy() : argument.value;
@@ -254,6 +266,12 @@ extern "C" ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, 
 
 extern "C" ACLSIM_API int aclsimExecute(void *executor, void *stream) {
     return static_cast<Executor *>(executor)->launch(stream);
+}
+
+// For an executor that is never launched.
+extern "C" ACLSIM_API int aclDestroyAclOpExecutor(void *executor) {
+    delete static_cast<Executor *>(executor);
+    return 0;
 }
 
 }  // namespace aclsim

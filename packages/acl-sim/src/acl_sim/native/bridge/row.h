@@ -1,4 +1,4 @@
-/* Between the generated aclnn functions and the bridge that runs them with ATen. */
+/* Between the generated functions and the bridge that runs them with ATen. */
 #pragma once
 
 #include "../aclsim.h"
@@ -47,6 +47,8 @@ typedef union {
 ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace,
                           void **executor);
 ACLSIM_API int aclsimExecute(void *executor, void *stream);
+/* Lets aclopCompileAndExecute find the row. */
+ACLSIM_API void aclsimAddCompiledRow(aclsimRow *row);
 
 #ifdef __cplusplus
 }

@@ -27,7 +27,8 @@ const torch::jit::Code &code_of(aclsimRow &row) {
         return *static_cast<torch::jit::Code *>(compiled);
     }
     const std::lock_guard lock(compiling);
-    torch::jit::CompilationUnit unit;
+    // Never freed: an error inside an inlined function looks that function up.
+    auto &unit = *new torch::jit::CompilationUnit;
     unit.define(std::nullopt, row.script, std::make_shared<Namespaces>(), nullptr);
     const auto graph = torch::jit::toGraphFunction(unit.get_function("kernel")).graph();
     torch::jit::Inline(*graph);

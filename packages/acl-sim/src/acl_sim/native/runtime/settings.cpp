@@ -21,9 +21,10 @@ std::vector<int> read_visible_cards(int installed) {
     std::vector<int> cards;
     if (const char *chosen = std::getenv("ASCEND_RT_VISIBLE_DEVICES")) {
         std::istringstream list(chosen);
-        for (int card = 0; list >> card && card >= 0 && card < installed; list.ignore()) {
+        for (int card = 0; std::isdigit(list.peek()) && list >> card && card < installed;) {
             if (!cards.empty() && card <= cards.back()) return {};  // it must ascend
             cards.push_back(card);
+            if (list.get() != ',') break;
         }
         return cards;
     }
