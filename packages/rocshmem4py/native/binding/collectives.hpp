@@ -9,11 +9,11 @@ namespace rocshmem4py {
 
 using Stream = std::optional<Handle>;
 
-void broadcast(Handle team, const Region& dest, const Region& source, std::size_t bytes, int root,
+void broadcast(Handle team, const Region &dest, const Region &source, std::size_t bytes, int root,
                Stream stream);
-void alltoall(Handle team, const Region& dest, const Region& source, std::size_t bytes_per_pe,
+void alltoall(Handle team, const Region &dest, const Region &source, std::size_t bytes_per_pe,
               Stream stream);
-void fcollect(Handle team, const Region& dest, const Region& source, std::size_t bytes_per_pe);
-void reduce(Handle team, const Region& dest, const Region& source, const std::string& operation);
+void fcollect(Handle team, const Region &dest, const Region &source, std::size_t bytes_per_pe);
+void reduce(Handle team, const Region &dest, const Region &source, const std::string &operation);
 
 }  // namespace rocshmem4py

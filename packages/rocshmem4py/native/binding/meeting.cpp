@@ -7,23 +7,21 @@ namespace {
 
 constexpr int kOffsetBits = 40;
 
-std::string number(std::uint64_t value) {
-  return text(value);
-}
+std::string number(std::uint64_t value) { return text(value); }
 
 std::string place(std::uint64_t name) {
-  return text("offset ", name % (std::uint64_t{1} << kOffsetBits), " of allocation ",
-              name >> kOffsetBits);
+    return text("offset ", name % (std::uint64_t{1} << kOffsetBits), " of allocation ",
+                name >> kOffsetBits);
 }
 
 struct Parameter {
-  const char* name;
-  std::string (*describe)(std::uint64_t);
+    const char *name;
+    std::string (*describe)(std::uint64_t);
 };
 
 struct CallRow {
-  const char* name;
-  std::array<Parameter, 4> must_match;
+    const char *name;
+    std::array<Parameter, 4> must_match;
 };
 
 // In the order of Call.
@@ -42,95 +40,95 @@ constexpr CallRow kCalls[] = {
     {"finalize", {}},
 };
 
-std::uint64_t members_of(const Team& team) {
-  const auto field = [](int value) { return std::uint64_t{static_cast<std::uint16_t>(value)}; };
-  return field(team.start) << 32 | field(team.stride) << 16 | field(team.size);
+std::uint64_t members_of(const Team &team) {
+    const auto field = [](int value) { return std::uint64_t{static_cast<std::uint16_t>(value)}; };
+    return field(team.start) << 32 | field(team.stride) << 16 | field(team.size);
 }
 
 }  // namespace
 
-Meeting::Meeting(Job& job, const Team& team) : job_(job), team_(team) {
-  if (job.in_collective) {
-    fail(Cause::state, "another thread of this PE is in a collective call: make one at a time");
-  }
-  job.in_collective = true;
-  ++job.stats.collectives;
+Meeting::Meeting(Job &job, const Team &team) : job_(job), team_(team) {
+    if (job.in_collective) {
+        fail(Cause::state, "another thread of this PE is in a collective call: make one at a time");
+    }
+    job.in_collective = true;
+    ++job.stats.collectives;
 }
 
-std::uint64_t Meeting::symmetric_name(const Allocations::Block& block, const void* address) {
-  return block.serial << kOffsetBits | (reinterpret_cast<std::uintptr_t>(address) - block.start);
+std::uint64_t Meeting::symmetric_name(const Allocations::Block &block, const void *address) {
+    return block.serial << kOffsetBits | (reinterpret_cast<std::uintptr_t>(address) - block.start);
 }
 
 // A PE that breaks off halfway is out of step for good, so the others are told.
 template <class Step>
-void Meeting::without_gil(const Step& step) {
-  const WithoutGil released(job_);
-  try {
-    step();
-  } catch (const std::exception&) {
-    job_.transport->leave(Fate::interrupted);
-    throw;
-  }
+void Meeting::without_gil(const Step &step) {
+    const WithoutGil released(job_);
+    try {
+        step();
+    } catch (const std::exception &) {
+        job_.transport->leave(Fate::interrupted);
+        throw;
+    }
 }
 
-void Meeting::exchange(Call call, const Arguments& arguments) {
-  const Note mine{static_cast<std::uint64_t>(call), members_of(team_), arguments};
-  job_.transport->exchange(team_, mine, job_.notes.data());
+void Meeting::exchange(Call call, const Arguments &arguments) {
+    const Note mine{static_cast<std::uint64_t>(call), members_of(team_), arguments};
+    job_.transport->exchange(team_, mine, job_.notes.data());
 }
 
 // Every member compares with the first, so all of them report the same difference.
 void Meeting::compare(Call call) const {
-  const Note& first = job_.notes[0];
-  const int first_pe = team_.world_pe(0);
-  for (int index = 1; index < team_.size; ++index) {
-    const Note& other = job_.notes[index];
-    const int pe = team_.world_pe(index);
-    if (other.call != first.call) {
-      fail(Cause::mismatch, "mismatched collectives: PE ", first_pe, " is in ",
-           kCalls[first.call].name, ", and PE ", pe, " in ", kCalls[other.call].name);
-    }
-    if (other.team != first.team) {
-      fail(Cause::mismatch, "mismatched teams in ", kCalls[first.call].name, ": PE ", first_pe,
-           " and PE ", pe, " passed teams with different members");
-    }
-  }
-  const CallRow& row = kCalls[static_cast<std::size_t>(call)];
-  for (std::size_t at = 0; at < row.must_match.size() && row.must_match[at].name; ++at) {
-    const Parameter& parameter = row.must_match[at];
+    const Note &first = job_.notes[0];
+    const int first_pe = team_.world_pe(0);
     for (int index = 1; index < team_.size; ++index) {
-      const std::uint64_t other = job_.notes[index].arguments[at];
-      if (other == first.arguments[at]) continue;
-      fail(Cause::mismatch, "mismatched ", parameter.name, " in ", row.name, ": PE ", first_pe,
-           " passed ", parameter.describe(first.arguments[at]), ", and PE ", team_.world_pe(index),
-           " passed ", parameter.describe(other));
+        const Note &other = job_.notes[index];
+        const int pe = team_.world_pe(index);
+        if (other.call != first.call) {
+            fail(Cause::mismatch, "mismatched collectives: PE ", first_pe, " is in ",
+                 kCalls[first.call].name, ", and PE ", pe, " in ", kCalls[other.call].name);
+        }
+        if (other.team != first.team) {
+            fail(Cause::mismatch, "mismatched teams in ", kCalls[first.call].name, ": PE ",
+                 first_pe, " and PE ", pe, " passed teams with different members");
+        }
     }
-  }
+    const CallRow &row = kCalls[static_cast<std::size_t>(call)];
+    for (std::size_t at = 0; at < row.must_match.size() && row.must_match[at].name; ++at) {
+        const Parameter &parameter = row.must_match[at];
+        for (int index = 1; index < team_.size; ++index) {
+            const std::uint64_t other = job_.notes[index].arguments[at];
+            if (other == first.arguments[at]) continue;
+            fail(Cause::mismatch, "mismatched ", parameter.name, " in ", row.name, ": PE ",
+                 first_pe, " passed ", parameter.describe(first.arguments[at]), ", and PE ",
+                 team_.world_pe(index), " passed ", parameter.describe(other));
+        }
+    }
 }
 
-const Note* Meeting::agree(Call call, const Arguments& arguments) {
-  without_gil([&] {
-    job_.transport->quiet();
-    exchange(call, arguments);
-  });
-  compare(call);
-  return job_.notes.data();
+const Note *Meeting::agree(Call call, const Arguments &arguments) {
+    without_gil([&] {
+        job_.transport->quiet();
+        exchange(call, arguments);
+    });
+    compare(call);
+    return job_.notes.data();
 }
 
 void Meeting::barrier(bool completes) {
-  const Call call = completes ? Call::barrier : Call::sync;
-  bool native = false;
-  without_gil([&] {
-    native = job_.transport->native_barrier(team_, completes);
-    if (native) return;
-    if (completes) job_.transport->quiet();
-    exchange(call, {});
-  });
-  if (!native) compare(call);
+    const Call call = completes ? Call::barrier : Call::sync;
+    bool native = false;
+    without_gil([&] {
+        native = job_.transport->native_barrier(team_, completes);
+        if (native) return;
+        if (completes) job_.transport->quiet();
+        exchange(call, {});
+    });
+    if (!native) compare(call);
 }
 
-void Meeting::work(const std::function<void()>& share) {
-  without_gil(share);
-  barrier(true);
+void Meeting::work(const std::function<void()> &share) {
+    without_gil(share);
+    barrier(true);
 }
 
 }  // namespace rocshmem4py

@@ -14,24 +14,24 @@ namespace rocshmem4py {
 struct __attribute__((visibility("default"))) PythonError : std::exception {};
 
 struct Release {
-  void operator()(PyObject* object) const { Py_DECREF(object); }
+    void operator()(PyObject *object) const { Py_DECREF(object); }
 };
 using Reference = std::unique_ptr<PyObject, Release>;
 
-inline Reference own(PyObject* object) {
-  if (!object) throw PythonError();
-  return Reference(object);
+inline Reference own(PyObject *object) {
+    if (!object) throw PythonError();
+    return Reference(object);
 }
 
-std::string repr(PyObject* object);
+std::string repr(PyObject *object);
 
-void add_exception_classes(PyObject* module);
-void set_python_error(const Error& error);
+void add_exception_classes(PyObject *module);
+void set_python_error(const Error &error);
 
 // Runs Python's signal handlers from a thread that has released the GIL.
 void check_signals();
 
 // Takes the GIL back. A daemon thread that wakes during shutdown stays here.
-void restore_thread(PyThreadState* state);
+void restore_thread(PyThreadState *state);
 
 }  // namespace rocshmem4py

@@ -7,7 +7,7 @@
 namespace rocshmem4py {
 
 // Returns the status, and the new team or kTeamInvalid.
-std::pair<int, Handle> split_team(Handle parent, const Split& split);
+std::pair<int, Handle> split_team(Handle parent, const Split &split);
 void destroy_team(Handle team);
 
 // These return -1 for kTeamInvalid, and for a PE that is not a member.
