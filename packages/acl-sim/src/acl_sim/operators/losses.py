@@ -29,7 +29,10 @@ ROWS = [
     op(
         "BinaryCrossEntropyWithLogits",
         "x, target, weight: Tensor?, positive_weight: Tensor?, reduction: int, out",
-        "torch.binary_cross_entropy_with_logits",
+        """
+        return torch.binary_cross_entropy_with_logits(
+            x.float(), target.float(), weight, positive_weight, reduction)
+        """,
     ),
     op("NLLLoss", f"{CLASSES}, out, total: Out", "torch.nll_loss_forward"),
     op("NLLLossBackward", f"gradient, {CLASSES}, total, out", "torch.nll_loss_backward"),

@@ -16,6 +16,9 @@ constexpr int ACLNN_ERR_PARAM_INVALID = 161002;
 constexpr int absent = -1;
 
 struct View {
+    View(const TensorDescriptor &descriptor, c10::ScalarType type, bool is_written)
+        : descriptor(descriptor), type(type), is_written(is_written) {}
+
     TensorDescriptor descriptor;
     c10::ScalarType type;
     bool is_written;
@@ -82,10 +85,10 @@ std::string cause_of(const std::exception &error) {
 // Owns copies of the descriptors, which the caller destroys as soon as the kernel is queued.
 class Executor {
 public:
-    Executor(aclsimRow &row, const aclsimValue *values) : row_(row), code_(code_of(row)) {
+    Executor(aclsimRow &row, const aclsimValue *values) : row_(row), script_(Script::of(row)) {
         arguments_.reserve(row.parameter_count);
         for (size_t index = 0; index < row.parameter_count; ++index) {
-            arguments_.push_back(read(row.parameters[index], values[index]));
+            read(row.parameters[index], values[index], arguments_.emplace_back());
         }
     }
 
@@ -111,39 +114,38 @@ public:
     }
 
 private:
-    Argument read(const aclsimParameter &parameter, aclsimValue value) {
+    void read(const aclsimParameter &parameter, aclsimValue value, Argument &argument) {
+        auto *tensor = as<TensorDescriptor>(value);
+        if (parameter.kind == ACLSIM_TENSOR && !(tensor && tensor->is_on_host)) {
+            argument.views.push_back(add_view(parameter, tensor));
+        } else if (parameter.kind == ACLSIM_TENSORS && value.pointer) {
+            for (auto *each : *as<TensorListDescriptor>(value))
+                argument.views.push_back(add_view(parameter, each));
+        } else {
+            argument.value = constant(parameter, value);
+        }
+    }
+
+    static c10::IValue constant(const aclsimParameter &parameter, aclsimValue value) {
         switch (parameter.kind) {
-            case ACLSIM_INT: return {value.integer, {}};
-            case ACLSIM_BOOL: return {value.integer != 0, {}};
-            case ACLSIM_REAL: return {value.real, {}};
+            case ACLSIM_INT: return value.integer;
+            case ACLSIM_BOOL: return value.integer != 0;
+            case ACLSIM_REAL: return value.real;
             case ACLSIM_DTYPE:
-                return {value.integer < 0 ? c10::IValue() : scalar_type(value.integer), {}};
-            case ACLSIM_TENSOR: {
-                auto *tensor = as<TensorDescriptor>(value);
-                if (tensor && tensor->is_on_host) return {copy_from_host(*tensor), {}};
-                return {{}, {add_view(parameter, tensor)}};
-            }
+                return value.integer < 0 ? c10::IValue() : scalar_type(value.integer);
             default: break;
         }
-        if (!value.pointer) {
-            require_optional(parameter);
-            return {};
-        }
+        if (!value.pointer) return require_optional(parameter), c10::IValue();
         switch (parameter.kind) {
-            case ACLSIM_SCALAR: return {*as<c10::Scalar>(value), {}};
-            case ACLSIM_INTS: return {*as<std::vector<int64_t>>(value), {}};
-            case ACLSIM_BOOLS: return {*as<std::vector<bool>>(value), {}};
-            case ACLSIM_TEXT: return {std::string(as<char>(value)), {}};
-            case ACLSIM_SCALARS: {
+            case ACLSIM_TENSOR: return copy_from_host(*as<TensorDescriptor>(value));
+            case ACLSIM_SCALAR: return *as<c10::Scalar>(value);
+            case ACLSIM_INTS: return *as<std::vector<int64_t>>(value);
+            case ACLSIM_BOOLS: return *as<std::vector<bool>>(value);
+            case ACLSIM_TEXT: return std::string(as<char>(value));
+            default: {
                 c10::impl::GenericList list(c10::NumberType::get());
                 for (const c10::Scalar *scalar : *as<ScalarListDescriptor>(value))
                     list.push_back(*scalar);
-                return {list, {}};
-            }
-            default: {
-                Argument list;
-                for (auto *each : *as<TensorListDescriptor>(value))
-                    list.views.push_back(add_view(parameter, each));
                 return list;
             }
         }
@@ -161,7 +163,7 @@ private:
 
     int add_view(const aclsimParameter &parameter, TensorDescriptor *tensor) {
         if (!tensor) return require_optional(parameter), absent;
-        views_.push_back({*tensor, scalar_type(tensor->acl_type), parameter.is_written != 0});
+        views_.emplace_back(*tensor, scalar_type(tensor->acl_type), parameter.is_written != 0);
         if (row_.sets_shapes) callers_descriptors_.push_back(tensor);
         return views_.size() - 1;
     }
@@ -189,7 +191,7 @@ private:
         for (size_t index = 0; index < arguments_.size(); ++index) {
             stack.push_back(script_value(row_.parameters[index], arguments_[index], tensors));
         }
-        torch::jit::InterpreterState(code_).run(stack);
+        script_.run(stack);
         store_results(stack.back(), tensors);
     }
 
@@ -243,7 +245,7 @@ private:
     }
 
     const aclsimRow &row_;
-    const torch::jit::Code &code_;
+    const Script &script_;
     // Planning happens on the Python thread even when the task queue is on.
     const char *call_site_ = aclsimCallSite();
     c10::SmallVector<Argument, 4> arguments_;

@@ -173,7 +173,8 @@ std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel) {
     for (size_t index = 0; index < kernel.access_count; ++index) {
         const aclsimAccess &view = kernel.accesses[index];
         work->accesses.push_back({Footprint(view), view.mode});
-        require_inside_storage(kernel, view, work->accesses.back().footprint);
+        // A card does not notice, as long as the view stays inside its allocation.
+        if (settings().check) require_inside_storage(kernel, view, work->accesses.back().footprint);
     }
     return work;
 }
