@@ -120,6 +120,8 @@ def check_recurrent_networks():
         shape = (network.num_layers * (1 + network.bidirectional), 2, 5)
         state = [torch.randn(shape, requires_grad=True) for _ in range(1 + (kind is torch.nn.LSTM))]
         same(str(network), run, network, x, *state)
+        with torch.no_grad():
+            same(f"{network}, evaluating", lambda net, x: net.to(x.device)(x), network.eval(), x)
 
 
 # Each takes a tensor of ones.

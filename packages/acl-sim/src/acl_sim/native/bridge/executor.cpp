@@ -118,7 +118,8 @@ private:
         auto *tensor = as<TensorDescriptor>(value);
         if (parameter.kind == ACLSIM_TENSOR && !(tensor && tensor->is_on_host)) {
             argument.views.push_back(add_view(parameter, tensor));
-        } else if (parameter.kind == ACLSIM_TENSORS && value.pointer) {
+        } else if (parameter.kind == ACLSIM_TENSORS) {
+            if (!value.pointer) return;  // that is how torch_npu passes an empty list
             for (auto *each : *as<TensorListDescriptor>(value))
                 argument.views.push_back(add_view(parameter, each));
         } else {
