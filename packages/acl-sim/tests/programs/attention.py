@@ -119,6 +119,9 @@ def check_inference_attention():
         softmax_lse_flag=True,
         **{"scale": 0.3, **by_head},
     )
+    module, tokens = torch.nn.MultiheadAttention(8, 2, batch_first=True).eval(), q[0]
+    with torch.no_grad():
+        same("the module's fast path", lambda x: module.to(x.device)(x, x, x), tokens)
     if "950" not in torch.npu.get_device_name():  # it has neither of these
         prompt, step = torch_npu.npu_prompt_flash_attention, torch_npu.npu_incre_flash_attention
         options = {"scale_value": 0.3, **by_head}

@@ -35,8 +35,8 @@ def check_lists():
 
 
 def check_optimiser_steps():
-    def adamw(weights, gradients, **options):
-        optimiser = torch.optim.AdamW([weights], lr=0.1, fused=True, **options)
+    def fused(weights, gradients, kind=torch.optim.AdamW, **options):
+        optimiser = kind([weights], lr=0.1, fused=True, **options)
         for gradient in gradients:
             weights.grad = gradient
             optimiser.step()
@@ -47,8 +47,10 @@ def check_optimiser_steps():
         return gradients[0], found
 
     steps = [torch.randn(9) * scale for scale in (3, 1, 0.1)]
-    same("fused AdamW", adamw, torch.randn(9), steps)
-    same("fused AMSGrad", lambda *x: adamw(*x, amsgrad=True, maximize=True), torch.randn(9), steps)
+    same("fused AdamW", fused, torch.randn(9), steps)
+    same("fused AMSGrad", lambda *x: fused(*x, amsgrad=True, maximize=True), torch.randn(9), steps)
+    sgd = functools.partial(fused, kind=torch.optim.SGD, momentum=0.9, weight_decay=0.1)
+    same("fused SGD", sgd, torch.randn(9), steps)
     for last in (1.0, torch.inf):
         gradients = [torch.randn(5), torch.tensor([last])]
         state = (

@@ -136,6 +136,11 @@ ROWS = [
         extras=8,
     ),
     op(
+        "TransformBiasRescaleQkv",
+        "x, bias, heads: int, query: Out, key: Out, value: Out",
+        "torch._transform_bias_rescale_qkv",
+    ),
+    op(
         "RotaryPositionEmbeddingV2",
         "x, cos, sin, mode: int, matrix: Tensor?, out",
         """

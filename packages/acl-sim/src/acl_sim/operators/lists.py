@@ -84,6 +84,19 @@ ROWS = [
         """,
     ),
     op(
+        "FusedSgd",
+        "x: Out[], gradients: Tensor[], velocities: Out[], scale: Tensor?, decay: float,"
+        "momentum: float, rate: float, dampening: float, nesterov: bool, maximize: bool,"
+        "first: bool",
+        """
+        torch._fused_sgd_(
+            x, [each.clone() for each in gradients], velocities, weight_decay=decay,
+            momentum=momentum, lr=rate, dampening=dampening, nesterov=nesterov, maximize=maximize,
+            is_first_step=first, grad_scale=scale)
+        return x, velocities
+        """,
+    ),
+    op(
         "ApplyAdamWV2",
         "x: Out, mean: Out, square: Out, peak: Out?, gradient, steps_done, rate: float,"
         "beta1: float, beta2: float, decay: float, eps: float, amsgrad: bool, maximize: bool",
