@@ -92,25 +92,17 @@ def infer(query: Tensor, key: Tensor, value: Tensor, mask: Optional[Tensor],
     log_sums = packed(sums, "TND" if is_packed else "BNSD", tokens)
     return packed(results, result_layout, tokens), log_sums
 """
-# What stands in for each argument of `infer` that an operator lacks.
+ARGUMENTS = """
+    query key value mask query_lengths key_lengths table query_rope key_rope heads scale before
+    after layouts key_heads mode precision
+"""
+# What stands in for an argument of `infer` that an operator lacks, if not None.
 DEFAULTS = {
-    "query": "",
     "key": "keys[0]",
     "value": "values[0]",
-    "mask": "",
-    "query_lengths": "None",
-    "key_lengths": "",
-    "table": "None",
-    "query_rope": "None",
-    "key_rope": "None",
-    "heads": "",
-    "scale": "",
     "before": "1 << 31",
     "after": "1 << 31",
-    "layouts": "",
-    "key_heads": "",
     "mode": "0",
-    "precision": "",
 }
 
 
@@ -129,9 +121,12 @@ def inference(name: str, *parts: str) -> list[Operator]:
     ]
     if "keys" in names:
         lines.append('assert len(keys) == 1, "a list of caches is not modelled"')
-    arguments = [each if each in names else default for each, default in DEFAULTS.items()]
+    arguments = [
+        each if each in names else DEFAULTS.get(each, "None") for each in ARGUMENTS.split()
+    ]
     lines.append(f"result, log_sums = infer({', '.join(arguments)})")
-    lines.append("return result" + ", log_sums if with_sums else None" * ("sums" in names))
+    results = "result, log_sums if with_sums else None" if "sums" in names else "result"
+    lines.append(f"return {results}")
     return op(name, signature, "\n".join(lines), uses=MASKS + ATTENTION + SEQUENCES)
 
 
