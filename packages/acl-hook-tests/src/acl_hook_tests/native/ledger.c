@@ -28,7 +28,8 @@ typedef struct {
 } Pool;
 
 uint64_t memory_limit = UINT64_MAX;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+// It is held briefly, so spinning costs less than sleeping.
+static pthread_mutex_t lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
 static void *blocks;
 static Pool pools[1 + MAX_CARDS];
 
@@ -152,7 +153,7 @@ void ledger_end(Call *call) {
 
 // A forked child does not own its parent's device memory.
 void ledger_forget(void) {
-    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     blocks = NULL;
     for (int card = PINNED; card < MAX_CARDS; card++) *pool_of(card) = (Pool){0, 0};
 }
