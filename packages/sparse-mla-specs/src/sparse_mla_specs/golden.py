@@ -79,7 +79,7 @@ def sparse_flash_mla(
 
     exact = rounding == "exact"
     tokens = q.shape[:-2].numel()
-    out = q.new_empty((tokens, call.heads, HEAD_DIM), dtype=torch.float64 if exact else q.dtype)
+    out = _empty((tokens, call.heads, HEAD_DIM), torch.float64 if exact else q.dtype)
     lse = q.new_zeros((tokens, call.heads), dtype=torch.float64 if exact else torch.float32)
     out[torch.from_numpy(np.setdiff1d(np.arange(tokens), geometry.token))] = 0
 
@@ -93,3 +93,8 @@ def sparse_flash_mla(
 
     share_out(query_groups(pools, call.heads), attend)
     return out.view(q.shape), lse.view(call.lse_shape) if return_softmax_lse else lse.new_zeros(())
+
+
+def _empty(shape: tuple[int, int, int], dtype: torch.dtype) -> Tensor:
+    """From NumPy, which asks for huge pages: faults on small ones slow a long prefill."""
+    return torch.from_numpy(np.empty(shape, f"i{dtype.itemsize}")).view(dtype)
