@@ -19,18 +19,20 @@ def seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def best_of_each(rounds: int, *works: Callable[[], object]) -> list[float]:
+def times_of_each(rounds: int, *works: Callable[[], object]) -> list[tuple[float, ...]]:
     """They take turns, so that a busy moment does not fall on one alone."""
     times = [[seconds(work) for work in works] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
+    return list(zip(*times, strict=True))
 
 
-def additions(device: str, count: int) -> Callable[[], None]:
+def additions(device: str, count: int, batches: int = 1) -> Callable[[], None]:
     x = torch.ones(4, device=device)
 
     def add() -> None:
-        for _ in range(count):
-            x + x
+        for _ in range(batches):
+            for _ in range(count):
+                x + x
+            torch.npu.synchronize()
 
     return add
 
@@ -42,8 +44,9 @@ def resident_mib() -> float:
 
 @torch.no_grad()
 def main() -> None:
-    tiny = best_of_each(15, additions("cpu", 20_000), additions("npu", 20_000))
-    few, many = best_of_each(3, additions("npu", 50_000), additions("npu", 500_000))
+    # Over spans of like length: the best of short runs would dodge noise that a long one cannot.
+    cpu, card = map(min, times_of_each(25, additions("cpu", 100_000), additions("npu", 20_000)))
+    few, many = map(sum, times_of_each(8, additions("npu", 20_000, 10), additions("npu", 200_000)))
     before = resident_mib()
     additions("npu", 1_000_000)()
     growth = resident_mib() - before
@@ -51,9 +54,9 @@ def main() -> None:
     model = GPT2LMHeadModel(GPT2Config()).eval()
     on_card = copy.deepcopy(model).npu()
     tokens = torch.randint(50_000, (1, 128))
-    gpt2 = best_of_each(8, lambda: model(tokens), lambda: on_card(tokens.npu()))
-    figures = {"tiny": [each / 20_000 for each in tiny], "gpt2": gpt2}
-    print(json.dumps({**figures, "scaling": many / few, "growth": growth}))
+    gpt2 = list(map(min, times_of_each(8, lambda: model(tokens), lambda: on_card(tokens.npu()))))
+    figures = {"tiny": [cpu / 100_000, card / 20_000], "gpt2": gpt2}
+    print(json.dumps({**figures, "scaling": many / (few / 10), "growth": growth}))
 
 
 main()
