@@ -74,7 +74,8 @@ def _compiled(name: str, sources: str, flags: Sequence[str], identity: str) -> P
 
     # Environments that hold the same torch share one build, wherever they lie.
     options = [flag for flag in flags if "/" not in flag]
-    key = digest(NATIVE / sources, NATIVE / "aclsim.h", *options, identity)
+    shared_headers = (NATIVE / "aclsim.h", NATIVE / "runtime" / "abi.h")
+    key = digest(NATIVE / sources, *shared_headers, *options, identity)
     return cached(sources, key, fill) / name
 
 

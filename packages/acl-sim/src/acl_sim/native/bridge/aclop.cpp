@@ -7,20 +7,14 @@
 #include <span>
 #include <variant>
 
+#include "../runtime/abi.h"
 #include "descriptors.h"
 #include "row.h"
-
-#define ACL_API extern "C" ACLSIM_API
 
 ACL_API int aclrtMemcpyAsync(void *, size_t, const void *, size_t, int, void *);
 
 namespace aclsim {
 namespace {
-
-constexpr int ACL_ERROR_INVALID_PARAM = 100000;
-constexpr int ACL_DT_UNDEFINED = -1;
-constexpr int ACL_MEMTYPE_DEVICE = 0;
-constexpr int ACL_MEMCPY_DEFAULT = 4;
 
 struct TensorDescription {
     int type, format;
