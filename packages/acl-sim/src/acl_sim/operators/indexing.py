@@ -108,13 +108,13 @@ ROWS = [
         "weight, indices, offsets, by_frequency: bool, mode: int, sparse: bool, scales: Tensor?,"
         "with_end: bool, padding: int, out, bags: Out, sizes: Out, places: Out",
         """
-        result, bag_of, counts, maxima = torch._embedding_bag(
+        result, _, counts, maxima = torch._embedding_bag(
             weight, indices.long(), offsets.long(), by_frequency, mode, sparse, scales, with_end,
             padding)
-        ends = torch.cat([offsets.long(), torch.full([1], indices.numel())])
-        lengths = ends.diff()[: sizes.numel()]
-        bag_of = torch.repeat_interleave(ends.diff()) if bags.numel() else bags
-        return result, bag_of, counts if mode else lengths, maxima if mode == 2 else places.zero_()
+        lengths = torch.cat([offsets.long(), torch.full([1], indices.numel())]).diff()
+        bag_of = torch.repeat_interleave(lengths) if bags.numel() else bags
+        counts = counts if mode else lengths[: sizes.numel()]
+        return result, bag_of, counts, maxima if mode == 2 else places.zero_()
         """,
     ),
     op(
