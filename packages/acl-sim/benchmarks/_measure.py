@@ -25,14 +25,12 @@ def times_of_each(rounds: int, *works: Callable[[], object]) -> list[tuple[float
     return list(zip(*times, strict=True))
 
 
-def additions(device: str, count: int, batches: int = 1) -> Callable[[], None]:
+def additions(device: str, count: int) -> Callable[[], None]:
     x = torch.ones(4, device=device)
 
     def add() -> None:
-        for _ in range(batches):
-            for _ in range(count):
-                x + x
-            torch.npu.synchronize()
+        for _ in range(count):
+            x + x
 
     return add
 
@@ -46,7 +44,8 @@ def resident_mib() -> float:
 def main() -> None:
     # Over spans of like length: the best of short runs would dodge noise that a long one cannot.
     cpu, card = map(min, times_of_each(25, additions("cpu", 100_000), additions("npu", 20_000)))
-    few, many = map(sum, times_of_each(8, additions("npu", 20_000, 10), additions("npu", 200_000)))
+    ten_short = [additions("npu", 20_000)] * 10
+    *few, many = map(sum, times_of_each(8, *ten_short, additions("npu", 200_000)))
     before = resident_mib()
     additions("npu", 1_000_000)()
     growth = resident_mib() - before
@@ -56,7 +55,7 @@ def main() -> None:
     tokens = torch.randint(50_000, (1, 128))
     gpt2 = list(map(min, times_of_each(8, lambda: model(tokens), lambda: on_card(tokens.npu()))))
     figures = {"tiny": [cpu / 100_000, card / 20_000], "gpt2": gpt2}
-    print(json.dumps({**figures, "scaling": many / (few / 10), "growth": growth}))
+    print(json.dumps({**figures, "scaling": many / (sum(few) / 10), "growth": growth}))
 
 
 main()
