@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from accel_testkit.devices import HARDWARE_SIGNS
-from accel_testkit.doctor import examine, inventory
+from accel_testkit.node.devices import HARDWARE_SIGNS
+from accel_testkit.node.doctor import examine, inventory
 
 CANN = "usr/local/Ascend/cann"
 NPU_SMI = """#!/bin/sh

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from accel_testkit import UsageError
-from accel_testkit.launchers import Launch, find_launch
+from accel_testkit.node.launchers import Launch, find_launch
 from accel_testkit.results import Part
 
 FIVE_CASES = """

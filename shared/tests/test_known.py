@@ -1,7 +1,7 @@
 import pytest
 
 from accel_testkit import UsageError
-from accel_testkit.known import matches, read_known
+from accel_testkit.reports.known import matches, read_known
 
 
 @pytest.mark.parametrize(

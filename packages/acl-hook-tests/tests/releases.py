@@ -13,7 +13,7 @@ from collections import Counter
 from pathlib import Path
 
 from accel_testkit import Table
-from accel_testkit.display import make_console, print_table
+from accel_testkit.reports.terminal import make_console, print_table
 
 ROOT = Path(__file__).resolve().parents[3]
 PACKAGES = ("shared", "packages/acl-sim", "packages/acl-hook-tests", "packages/npu-graph-tests")

@@ -1,6 +1,6 @@
 """What a suite needs from the testkit. Tensor comparison is in `accel_testkit.tensors`."""
 
-from accel_testkit.cli import run_suite
+from accel_testkit.command.suite_command import run_suite
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
 from accel_testkit.outcomes import fallback, retire_worker, unsupported

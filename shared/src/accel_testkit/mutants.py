@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from accel_testkit.display import make_console, print_table
 from accel_testkit.errors import Exit
+from accel_testkit.reports.terminal import make_console, print_table
 from accel_testkit.results import Table, Verdict
 
 MAX_PARALLEL = 8

@@ -9,8 +9,8 @@ import tempfile
 import time
 from collections.abc import Mapping
 
-from accel_testkit.devices import worker_environment
 from accel_testkit.errors import Exit
+from accel_testkit.node.devices import worker_environment
 
 START_UP = "import torch, torch_npu; torch.ones(1, device='npu').cpu()"
 START_UPS_EACH_SIDE = 2

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from accel_testkit.errors import CannotRun, NoSuchCard
+from accel_testkit.execution.runner import Runner
+from accel_testkit.execution.selection import Plan
+from accel_testkit.execution.supervisor import POLL_SECONDS, Cancelled
 from accel_testkit.results import CARD_PROBE, CaseResult, Verdict
-from accel_testkit.runner import Runner
-from accel_testkit.selection import Plan
-from accel_testkit.supervisor import POLL_SECONDS, Cancelled
-from accel_testkit.worker import Ready
+from accel_testkit.workers.service import Ready
 
 
 def run_on_cards(

@@ -17,10 +17,10 @@ from typing import Any
 
 from accel_testkit.context import RUN_VARIABLE, Run
 from accel_testkit.errors import CannotRun, CommandError
-from accel_testkit.processes import ProcessTree, describe_exit
+from accel_testkit.node.processes import ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
-from accel_testkit.worker import DUMP_STACKS, Assignment, Case, Probe, Ready
+from accel_testkit.workers.service import DUMP_STACKS, Assignment, Case, Probe, Ready
 
 START_UP_SECONDS = 300.0
 MAX_LOG_BYTES = 32 * 1024
@@ -30,7 +30,7 @@ _WITHHELD = re.compile(r"PYTEST_.*|CI")
 # Keeps the user's folder off sys.path, where a stray torch.py would be imported.
 _BOOTSTRAP = (
     "import sys; sys.path[:] = filter(None, sys.path); "
-    "from accel_testkit.worker import main; main()"
+    "from accel_testkit.workers.service import main; main()"
 )
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol, cast
 
 from accel_testkit.errors import CannotRun
-from accel_testkit.launchers import without_launcher
+from accel_testkit.node.launchers import without_launcher
 
 
 @dataclass(frozen=True)

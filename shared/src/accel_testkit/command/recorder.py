@@ -10,18 +10,18 @@ from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
+from accel_testkit.command.placement import Share
+from accel_testkit.command.repro import Reproducer
 from accel_testkit.context import Run
-from accel_testkit.display import Display
-from accel_testkit.doctor import examine
-from accel_testkit.known import KnownFailure, accept, find_stale
+from accel_testkit.execution.selection import Plan
+from accel_testkit.node.doctor import examine
 from accel_testkit.reports.comparison import Baseline, compare
 from accel_testkit.reports.folder import write_reports, writing_to
-from accel_testkit.repro import Reproducer
+from accel_testkit.reports.known import KnownFailure, accept, find_stale
+from accel_testkit.reports.terminal import Display
 from accel_testkit.results import RESULTS_FILE, CaseResult, Report, Table
-from accel_testkit.selection import Plan
-from accel_testkit.share import Share
 from accel_testkit.suite import Suite
-from accel_testkit.worker import Ready
+from accel_testkit.workers.service import Ready
 
 # Rewriting the file after every case would take quadratic time on a large run.
 SAVING_SHARE = 0.1

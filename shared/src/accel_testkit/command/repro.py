@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from accel_testkit.context import Run
-from accel_testkit.devices import VISIBLE_CARDS, surrounding_simulator
+from accel_testkit.node.devices import VISIBLE_CARDS, surrounding_simulator
 from accel_testkit.results import CARD_PROBE, WORKER_EXIT, CaseResult
 from accel_testkit.suite import Suite
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accel_testkit.errors import UsageError
-from accel_testkit.launchers import Launch
+from accel_testkit.node.launchers import Launch
 from accel_testkit.results import Part
 from accel_testkit.suite import Suite
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from importlib import metadata, util
 from pathlib import Path
 
-from accel_testkit.devices import VISIBLE_CARDS
+from accel_testkit.node.devices import VISIBLE_CARDS
 
 PACKAGES = ("torch", "torch_npu", "triton-ascend", "triton", "accel-testkit")
 # Reports get shared, so they hold these variables and no others.

@@ -8,9 +8,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from accel_testkit.devices import hardware_sign, surrounding_simulator
-from accel_testkit.doctor import inventory
-from accel_testkit.doctor.findings import Finding, ascend_findings, import_findings, rocm_findings
+from accel_testkit.node.devices import hardware_sign, surrounding_simulator
+from accel_testkit.node.doctor import inventory
+from accel_testkit.node.doctor.findings import (
+    Finding,
+    ascend_findings,
+    import_findings,
+    rocm_findings,
+)
 
 __all__ = ["Diagnosis", "examine"]
 

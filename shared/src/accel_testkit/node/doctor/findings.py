@@ -11,8 +11,8 @@ from pathlib import Path
 
 from packaging.version import InvalidVersion, Version
 
-from accel_testkit.doctor import inventory
-from accel_testkit.processes import describe_exit
+from accel_testkit.node.doctor import inventory
+from accel_testkit.node.processes import describe_exit
 
 # The torch_npu releases that go with each CANN, from COMPATIBILITY.en.md of
 # github.com/Ascend/pytorch; the release candidates are from the README of the 2.13.0 wheel.

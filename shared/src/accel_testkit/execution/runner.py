@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 from accel_testkit.context import Run
+from accel_testkit.execution.selection import Plan, Selection
+from accel_testkit.execution.supervisor import Worker
 from accel_testkit.results import WORKER_EXIT, CaseResult
-from accel_testkit.selection import Plan, Selection
 from accel_testkit.suite import Configuration, Suite
-from accel_testkit.supervisor import Worker
-from accel_testkit.worker import Case, Probe, Ready
+from accel_testkit.workers.service import Case, Probe, Ready
 
 
 @dataclass

@@ -16,13 +16,13 @@ from typing import Any, Literal
 
 import pytest
 
-from accel_testkit import fixtures
 from accel_testkit.context import LEVELS, current_run
 from accel_testkit.errors import CannotRun, CommandError, UsageError
 from accel_testkit.outcomes import Fallback, worker_is_retired
-from accel_testkit.probe import probe_device, require_card
 from accel_testkit.results import CaseResult, Verdict, area_of
 from accel_testkit.suite import Configuration
+from accel_testkit.workers import fixtures
+from accel_testkit.workers.probe import probe_device, require_card
 
 DUMP_STACKS = signal.SIGUSR2
 # Counting opens no card, so a broken first card cannot hide the others.

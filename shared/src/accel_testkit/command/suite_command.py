@@ -10,22 +10,22 @@ import sys
 import threading
 from collections.abc import Iterator, Sequence
 
-from accel_testkit.arguments import build_parser
-from accel_testkit.cards import run_on_cards
+from accel_testkit.command.arguments import build_parser
+from accel_testkit.command.placement import take_share
+from accel_testkit.command.recorder import Recorder, new_report
 from accel_testkit.context import Run
-from accel_testkit.devices import choose_device, worker_environment
-from accel_testkit.display import Display, make_console, print_findings, print_summary
 from accel_testkit.errors import CannotRun, CommandError, Exit
-from accel_testkit.known import read_known
-from accel_testkit.launchers import find_launch
-from accel_testkit.recorder import Recorder, new_report
+from accel_testkit.execution.cards import run_on_cards
+from accel_testkit.execution.runner import Runner
+from accel_testkit.execution.selection import Selection
+from accel_testkit.execution.supervisor import Cancelled
+from accel_testkit.node.devices import choose_device, worker_environment
+from accel_testkit.node.launchers import find_launch
 from accel_testkit.reports.comparison import read_baseline
+from accel_testkit.reports.known import read_known
+from accel_testkit.reports.terminal import Display, make_console, print_findings, print_summary
 from accel_testkit.results import CaseResult
-from accel_testkit.runner import Runner
-from accel_testkit.selection import Selection
-from accel_testkit.share import take_share
 from accel_testkit.suite import Suite
-from accel_testkit.supervisor import Cancelled
 from accel_testkit.text import printable, some_of
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)

@@ -1,0 +1,1 @@
+"""The command lines: the one that suites share, and `accel-testkit`."""

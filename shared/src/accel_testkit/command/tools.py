@@ -1,0 +1,121 @@
+"""The `accel-testkit` command: doctor, compare and merge."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from importlib import metadata
+from pathlib import Path
+
+from accel_testkit.command.arguments import add_baseline_option, number_above
+from accel_testkit.errors import CommandError, Exit
+from accel_testkit.node.doctor import examine
+from accel_testkit.reports.comparison import SLOWDOWN, compare, read_baseline, results_file
+from accel_testkit.reports.loading import load_report
+from accel_testkit.reports.merging import merge
+from accel_testkit.reports.terminal import (
+    make_console,
+    print_comparison,
+    print_findings,
+    print_summary,
+)
+from accel_testkit.text import counted, printable
+
+# Shown even when they are absent.
+COMPONENTS = ("driver", "firmware", "cann", "rocm", "torch", "torch_npu", "triton-ascend", "triton")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("accel-testkit", description="Examine nodes and results.")
+    version = metadata.version("accel-testkit")
+    parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text)
+
+    doctor = add_command("doctor", "show what is installed here; exit 1 on a known problem")
+    doctor.set_defaults(run=run_doctor)
+
+    comparing = add_command("compare", "show what changed between two runs; exit 1 on a regression")
+    comparing.add_argument("old", type=Path, metavar="OLD", help="a results file or its folder")
+    comparing.add_argument("new", type=Path, metavar="NEW", help="likewise")
+    comparing.add_argument(
+        "--slowdown",
+        type=number_above(1, "a factor above 1"),
+        default=SLOWDOWN,
+        metavar="FACTOR",
+        help="show cases that take this many times as long (%(default)s)",
+    )
+    comparing.set_defaults(run=run_compare)
+    for command in (doctor, comparing):
+        command.add_argument("--json", action="store_true", help="print JSON")
+
+    merging = add_command("merge", "make one report of shards, cards, nodes or suites")
+    merging.add_argument(
+        "results", type=Path, nargs="+", metavar="RESULTS", help="files, or folders to search"
+    )
+    merging.add_argument(
+        "--out",
+        type=Path,
+        default=Path("results", "merged"),
+        metavar="DIR",
+        help="where the merged results go (%(default)s)",
+    )
+    add_baseline_option(merging)
+    merging.set_defaults(run=run_merge)
+    return parser
+
+
+def run_doctor(arguments: argparse.Namespace) -> Exit:
+    diagnosis = examine()
+    problems = sum(finding.severity == "problem" for finding in diagnosis.findings)
+    if arguments.json:
+        make_console().out(json.dumps(asdict(diagnosis), indent=2))
+    else:
+        console = make_console()
+        facts = {key: getattr(diagnosis, key) for key in ("node", "system", "chip", "compiler")}
+        facts |= dict.fromkeys(COMPONENTS, "") | diagnosis.versions
+        for name, value in facts.items():
+            console.print(printable(f"{name:<14} {value or 'not found'}"))
+        for name, value in diagnosis.variables.items():
+            console.print(printable(f"{name}={value}"))
+        console.print()
+        print_findings(console, [asdict(finding) for finding in diagnosis.findings])
+        console.print(f"{counted(problems, 'problem')} found", style="bold")
+    return Exit.FAILED if problems else Exit.PASSED
+
+
+def run_compare(arguments: argparse.Namespace) -> Exit:
+    new = load_report(results_file(arguments.new))
+    baseline = read_baseline(arguments.old, {run.suite for run in new.each_run()})
+    assert baseline
+    new.comparison = compare(baseline, new, arguments.slowdown)
+    if arguments.json:
+        make_console().out(json.dumps(asdict(new.comparison), indent=2))
+    else:
+        print_comparison(make_console(), new.comparison)
+    return new.status()
+
+
+def run_merge(arguments: argparse.Namespace) -> Exit:
+    report = merge(arguments.results, arguments.out, arguments.baseline)
+    console = make_console()
+    console.print(printable(f"{report.suite}: {counted(len(report.runs), 'run')}"), style="bold")
+    print_summary(console, report, arguments.out)
+    return report.status()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = build_parser().parse_args(argv)
+    try:
+        return int(arguments.run(arguments))
+    except CommandError as error:
+        print(f"accel-testkit: {printable(str(error))}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

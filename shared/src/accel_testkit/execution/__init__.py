@@ -1,0 +1,1 @@
+"""Choosing cases, and running them in supervised workers on each card."""

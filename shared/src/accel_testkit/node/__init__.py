@@ -1,0 +1,1 @@
+"""What this machine has: devices, launchers, processes and the installed stack."""
