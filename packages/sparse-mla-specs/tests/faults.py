@@ -4,9 +4,9 @@ import math
 
 import torch
 
-from sparse_mla_specs.schedule import Schedule
-from sparse_mla_specs.threads import single_threaded
-from sparse_mla_specs.tiled import Partial, TiledKernel
+from sparse_mla_specs.kernels.tiled import Partial, TiledKernel
+from sparse_mla_specs.reference.threads import single_threaded
+from sparse_mla_specs.scheduling.schedule import Schedule
 
 FAULTS = {}
 

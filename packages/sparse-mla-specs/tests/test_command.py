@@ -10,10 +10,10 @@ import torch
 import sparse_mla_specs
 from accel_testkit import CannotRun, run_suite
 from sparse_mla_specs import compare, make_case
-from sparse_mla_specs.chips import CHIPS
-from sparse_mla_specs.cli import CHOICES, SUITE
-from sparse_mla_specs.criteria import CRITERIA
-from sparse_mla_specs.targets import vendor_target
+from sparse_mla_specs.judging.criteria import CRITERIA
+from sparse_mla_specs.kernels.targets import vendor_target
+from sparse_mla_specs.spec.chips import CHIPS
+from sparse_mla_specs.suite import CHOICES, SUITE
 
 PACKAGE = Path(sparse_mla_specs.__file__).parent
 EXAMPLE = PACKAGE / "example.csv"
@@ -30,7 +30,7 @@ def suite(tmp_path):
 
 
 def test_paths_are_printed_without_importing_torch():
-    script = "import sys, sparse_mla_specs.cli as c; sys.modules['torch'] = None; c.main()"
+    script = "import sys, sparse_mla_specs.suite as c; sys.modules['torch'] = None; c.main()"
     for flag in ("--plugin-path", "--standin-path", "--example-path"):
         printed = subprocess.check_output([sys.executable, "-c", script, flag], text=True)
         assert Path(printed.strip()).is_relative_to(PACKAGE)

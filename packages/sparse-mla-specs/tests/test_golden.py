@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from sparse_mla_specs import ArgumentError, make_case, sparse_flash_mla, tiled_sparse_flash_mla
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.signature import PARAMETERS
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.signature import PARAMETERS
 
 
 def int32(*values):

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from sparse_mla_specs import ArgumentError, MemoryLimitError, make_case
-from sparse_mla_specs.chips import CHIPS, chip_of_soc
-from sparse_mla_specs.inputs import POISON
+from sparse_mla_specs.generation.inputs import POISON
+from sparse_mla_specs.spec.chips import CHIPS, chip_of_soc
 
 CASE = make_case(
     "c", "CSA", [2, 1], [900, 300], heads=4, page_sizes=(16, 16), page_gap=2, padding=1

@@ -17,7 +17,7 @@ from sparse_mla_specs import (
     sparse_flash_mla_metadata,
     tiled_sparse_flash_mla,
 )
-from sparse_mla_specs.signature import LAYOUT_PAIRS, MODES
+from sparse_mla_specs.spec.signature import LAYOUT_PAIRS, MODES
 
 
 def plain_keys(a, pool, b, i, q_length, token):

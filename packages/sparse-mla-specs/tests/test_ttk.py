@@ -21,7 +21,7 @@ from sparse_mla_specs import (
     metadata_arguments,
     register_cpu_operator,
 )
-from sparse_mla_specs.signature import (
+from sparse_mla_specs.spec.signature import (
     ACLNN_API,
     ATTRIBUTES,
     LAYOUT_PAIRS,

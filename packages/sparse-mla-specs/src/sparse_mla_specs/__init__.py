@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Any
 from sparse_mla_specs.errors import ArgumentError, CaseFileError, MemoryLimitError, ScheduleError
 
 if TYPE_CHECKING:
-    from sparse_mla_specs.case import Case
-    from sparse_mla_specs.case_builder import make_case
-    from sparse_mla_specs.case_file import read_cases
-    from sparse_mla_specs.comparison import compare
-    from sparse_mla_specs.cpu_operator import register_cpu_operator
-    from sparse_mla_specs.criteria import Comparison, operator_criterion, stat_rel_err
-    from sparse_mla_specs.golden import sparse_flash_mla
-    from sparse_mla_specs.heatmap import heat_map
-    from sparse_mla_specs.metadata import metadata_arguments, sparse_flash_mla_metadata
-    from sparse_mla_specs.metadata_check import check_metadata
-    from sparse_mla_specs.tiled import tiled_sparse_flash_mla
+    from sparse_mla_specs.generation.case import Case
+    from sparse_mla_specs.generation.case_builder import make_case
+    from sparse_mla_specs.judging.comparison import compare
+    from sparse_mla_specs.judging.criteria import Comparison, operator_criterion, stat_rel_err
+    from sparse_mla_specs.judging.heatmap import heat_map
+    from sparse_mla_specs.kernels.cpu_operator import register_cpu_operator
+    from sparse_mla_specs.kernels.tiled import tiled_sparse_flash_mla
+    from sparse_mla_specs.reference.golden import sparse_flash_mla
+    from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flash_mla_metadata
+    from sparse_mla_specs.scheduling.metadata_check import check_metadata
+    from sparse_mla_specs.ttk.case_file import read_cases
 
 __all__ = [
     "ArgumentError",
@@ -41,20 +41,20 @@ __all__ = [
 
 # Loaded on first use: the command must start where `import torch` fails.
 _MODULES = {
-    "Case": "case",
-    "Comparison": "criteria",
-    "check_metadata": "metadata_check",
-    "compare": "comparison",
-    "heat_map": "heatmap",
-    "make_case": "case_builder",
-    "metadata_arguments": "metadata",
-    "operator_criterion": "criteria",
-    "read_cases": "case_file",
-    "register_cpu_operator": "cpu_operator",
-    "sparse_flash_mla": "golden",
-    "sparse_flash_mla_metadata": "metadata",
-    "stat_rel_err": "criteria",
-    "tiled_sparse_flash_mla": "tiled",
+    "Case": "generation.case",
+    "Comparison": "judging.criteria",
+    "check_metadata": "scheduling.metadata_check",
+    "compare": "judging.comparison",
+    "heat_map": "judging.heatmap",
+    "make_case": "generation.case_builder",
+    "metadata_arguments": "scheduling.metadata",
+    "operator_criterion": "judging.criteria",
+    "read_cases": "ttk.case_file",
+    "register_cpu_operator": "kernels.cpu_operator",
+    "sparse_flash_mla": "reference.golden",
+    "sparse_flash_mla_metadata": "scheduling.metadata",
+    "stat_rel_err": "judging.criteria",
+    "tiled_sparse_flash_mla": "kernels.tiled",
 }
 
 if not TYPE_CHECKING:

@@ -1,3 +1,3 @@
-from sparse_mla_specs.cli import main
+from sparse_mla_specs.suite import main
 
 raise SystemExit(main())

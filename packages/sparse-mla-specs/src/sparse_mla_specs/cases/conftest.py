@@ -7,12 +7,12 @@ import pytest
 
 import sparse_mla_specs as mla
 from accel_testkit import current_run, unsupported
-from sparse_mla_specs.cli import memory_limit
+from sparse_mla_specs.suite import memory_limit
 
 
 @functools.cache
 def current_target():
-    from sparse_mla_specs.targets import choose_target
+    from sparse_mla_specs.kernels.targets import choose_target
 
     return choose_target(current_run())
 

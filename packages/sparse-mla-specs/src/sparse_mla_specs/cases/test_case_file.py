@@ -4,9 +4,9 @@ import pytest
 
 from accel_testkit import UsageError, current_run
 from sparse_mla_specs import CaseFileError, read_cases
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.cli import memory_limit
-from sparse_mla_specs.relations import differing_samples
+from sparse_mla_specs.generation.relations import differing_samples
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.suite import memory_limit
 
 try:
     CASES = read_cases(current_run().options["cases"], memory_limit(current_run()))

@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from sparse_mla_specs import check_metadata, make_case, metadata_arguments
-from sparse_mla_specs.signature import MODES
+from sparse_mla_specs.spec.signature import MODES
 
 small = partial(make_case, heads=4)
 CASES = [

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from sparse_mla_specs import make_case
-from sparse_mla_specs.signature import LAYOUT_PAIRS, MODES
+from sparse_mla_specs.spec.signature import LAYOUT_PAIRS, MODES
 
 CASES = [
     make_case(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from sparse_mla_specs.chips import CHIPS, chip_of_soc
-from sparse_mla_specs.criteria import as_tensor
-from sparse_mla_specs.signature import PARAMETERS
-from sparse_mla_specs.ttk_attributes import torch_names
+from sparse_mla_specs.judging.criteria import as_tensor
+from sparse_mla_specs.spec.chips import CHIPS, chip_of_soc
+from sparse_mla_specs.spec.signature import PARAMETERS
+from sparse_mla_specs.ttk.attributes import torch_names
 
 _ACLNN_COUNT = len(PARAMETERS) + 2
 Split = tuple[dict[str, Any], dict[str, Any]]

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.comparison import compare as compare_call
-from sparse_mla_specs.comparison import locate_worst
-from sparse_mla_specs.criteria import CRITERIA, Comparison, as_tensor
 from sparse_mla_specs.errors import ArgumentError, require
-from sparse_mla_specs.relations import differing_samples, related_samples
-from sparse_mla_specs.signature import TENSORS
+from sparse_mla_specs.generation.relations import differing_samples, related_samples
+from sparse_mla_specs.judging.comparison import compare as compare_call
+from sparse_mla_specs.judging.comparison import locate_worst
+from sparse_mla_specs.judging.criteria import CRITERIA, Comparison, as_tensor
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.signature import TENSORS
 from sparse_mla_specs.ttk.arguments import split_torch
-from sparse_mla_specs.ttk_attributes import torch_names
+from sparse_mla_specs.ttk.attributes import torch_names
 
 Result = dict[str, Any]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from sparse_mla_specs.golden import sparse_flash_mla
+from sparse_mla_specs.reference.golden import sparse_flash_mla
 from sparse_mla_specs.ttk.arguments import split_aclnn, split_torch, tile_size
 
 

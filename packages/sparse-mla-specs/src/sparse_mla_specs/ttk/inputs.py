@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.inputs import Recipe, fill_inputs, generator
-from sparse_mla_specs.relations import related_samples
+from sparse_mla_specs.generation.inputs import Recipe, fill_inputs, generator
+from sparse_mla_specs.generation.relations import related_samples
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.validation import check_structure
 from sparse_mla_specs.ttk.arguments import split_aclnn, split_torch
-from sparse_mla_specs.ttk_attributes import check_stated_mode, given_ranges, given_values
-from sparse_mla_specs.validation import check_structure
+from sparse_mla_specs.ttk.attributes import check_stated_mode, given_ranges, given_values
 
 
 def customize_inputs(q: Any, **keywords: Any) -> None:

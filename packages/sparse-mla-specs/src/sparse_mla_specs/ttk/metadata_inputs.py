@@ -5,12 +5,12 @@ from __future__ import annotations
 from dataclasses import fields, replace
 from typing import Any
 
-from sparse_mla_specs.call import MetadataCall
-from sparse_mla_specs.geometry import Geometry
-from sparse_mla_specs.inputs import generator
-from sparse_mla_specs.lengths import fill_lengths
+from sparse_mla_specs.generation.inputs import generator
+from sparse_mla_specs.generation.lengths import fill_lengths
+from sparse_mla_specs.spec.call import MetadataCall
+from sparse_mla_specs.spec.geometry import Geometry
 from sparse_mla_specs.ttk.arguments import plain
-from sparse_mla_specs.ttk_attributes import given_values
+from sparse_mla_specs.ttk.attributes import given_values
 
 _PARAMETERS = [field.name for field in fields(MetadataCall)]
 # How long drawn sequences may be where the case states no maximum.

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.signature import aclnn_name
+from sparse_mla_specs.kernels.vendor import vendor_metadata
+from sparse_mla_specs.spec.signature import aclnn_name
 from sparse_mla_specs.ttk.arguments import split_aclnn, split_torch
-from sparse_mla_specs.vendor import vendor_metadata
 
 
 def npu_preprocess(q: Any, **keywords: Any) -> dict[str, Tensor] | None:

@@ -3,7 +3,7 @@
 It is found only with the folder that `sparse-mla-specs --standin-path` prints on PYTHONPATH.
 """
 
-from sparse_mla_specs.cpu_operator import register_cpu_operator
+from sparse_mla_specs.kernels.cpu_operator import register_cpu_operator
 
 IS_STANDIN = True
 

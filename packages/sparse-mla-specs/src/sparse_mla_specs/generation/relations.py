@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.criteria import Array, as_tensor
 from sparse_mla_specs.errors import ArgumentError, require
-from sparse_mla_specs.geometry import Geometry, Ints
-from sparse_mla_specs.selection import Keys, Rows
+from sparse_mla_specs.judging.criteria import Array, as_tensor
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.geometry import Geometry, Ints
+from sparse_mla_specs.spec.selection import Keys, Rows
 
 BATCH_COLUMNS = ("batch_axis", "batch_slice_info", "batch_seed")
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from sparse_mla_specs.signature import MODES, PAGED, PHYSICAL_INDICES, POOLS
+from sparse_mla_specs.spec.signature import MODES, PAGED, PHYSICAL_INDICES, POOLS
 
 
 class Pool(NamedTuple):

@@ -13,21 +13,21 @@ from typing import Any
 
 import torch
 
-from sparse_mla_specs.case import Case, TensorSpec
-from sparse_mla_specs.csv_table import Row, read_table
 from sparse_mla_specs.errors import ArgumentError, CaseFileError, MemoryLimitError, require
-from sparse_mla_specs.inputs import Recipe, check_range
+from sparse_mla_specs.generation.case import Case, TensorSpec
+from sparse_mla_specs.generation.inputs import Recipe, check_range
+from sparse_mla_specs.generation.relations import BATCH_COLUMNS, related_samples
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT
-from sparse_mla_specs.literals import parse_literal
-from sparse_mla_specs.relations import BATCH_COLUMNS, related_samples
-from sparse_mla_specs.signature import ACLNN_API, ATTRIBUTES, FROM_ACLNN, TENSORS, TORCH_API
-from sparse_mla_specs.ttk_attributes import (
+from sparse_mla_specs.spec.signature import ACLNN_API, ATTRIBUTES, FROM_ACLNN, TENSORS, TORCH_API
+from sparse_mla_specs.spec.validation import check_structure
+from sparse_mla_specs.ttk.attributes import (
     check_stated_mode,
     given_ranges,
     given_values,
     torch_names,
 )
-from sparse_mla_specs.validation import check_structure
+from sparse_mla_specs.ttk.csv_table import Row, read_table
+from sparse_mla_specs.ttk.literals import parse_literal
 
 MAX_PROBLEMS = 20
 MAX_NAME_LENGTH = 200

@@ -12,13 +12,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.criteria import Comparison, name_row, same_values
-from sparse_mla_specs.geometry import Ints
-from sparse_mla_specs.selection import select_keys
-from sparse_mla_specs.signature import HEAD_DIM
-from sparse_mla_specs.softmax import Softmax, query_groups
-from sparse_mla_specs.threads import share_out
+from sparse_mla_specs.judging.criteria import Comparison, name_row, same_values
+from sparse_mla_specs.reference.softmax import Softmax, query_groups
+from sparse_mla_specs.reference.threads import share_out
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.geometry import Ints
+from sparse_mla_specs.spec.selection import select_keys
+from sparse_mla_specs.spec.signature import HEAD_DIM
 
 # Of a float32 dot product, relative to the product of its vectors' norms.
 SCORE_ERROR = 2**-20

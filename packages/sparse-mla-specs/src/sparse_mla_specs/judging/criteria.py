@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import require
+from sparse_mla_specs.spec.call import Call
 
 Array: TypeAlias = Tensor | NDArray[Any]
 

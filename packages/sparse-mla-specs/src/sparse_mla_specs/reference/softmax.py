@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.geometry import Ints
-from sparse_mla_specs.selection import Keys, Rows
-from sparse_mla_specs.signature import HEAD_DIM
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.geometry import Ints
+from sparse_mla_specs.spec.selection import Keys, Rows
+from sparse_mla_specs.spec.signature import HEAD_DIM
 
 # Rows of 512 values that one step gathers. More would fall out of the cache, and fewer would
 # spend the time in Python.

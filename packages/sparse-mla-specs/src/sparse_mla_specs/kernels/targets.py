@@ -15,12 +15,12 @@ import torch
 from torch import Tensor
 
 from accel_testkit import CannotRun, Run, UsageError
-from sparse_mla_specs.case import Case
-from sparse_mla_specs.chips import CHIPS, Chip, chip_of_soc
-from sparse_mla_specs.metadata import metadata_arguments, sparse_flash_mla_metadata
-from sparse_mla_specs.threads import single_threaded
-from sparse_mla_specs.tiled import tiled_sparse_flash_mla
-from sparse_mla_specs.vendor import PACKAGE, import_vendor_package, vendor_metadata
+from sparse_mla_specs.generation.case import Case
+from sparse_mla_specs.kernels.tiled import tiled_sparse_flash_mla
+from sparse_mla_specs.kernels.vendor import PACKAGE, import_vendor_package, vendor_metadata
+from sparse_mla_specs.reference.threads import single_threaded
+from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flash_mla_metadata
+from sparse_mla_specs.spec.chips import CHIPS, Chip, chip_of_soc
 
 Arguments = Mapping[str, Any]
 

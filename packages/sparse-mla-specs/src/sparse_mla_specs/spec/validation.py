@@ -12,9 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call, MetadataCall, Pool
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.signature import (
+from sparse_mla_specs.spec.call import Call, MetadataCall, Pool
+from sparse_mla_specs.spec.signature import (
     CAUSAL,
     HEAD_DIM,
     LAYOUT_PAIRS,

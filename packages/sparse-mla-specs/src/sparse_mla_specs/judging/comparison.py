@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.criteria import (
+from sparse_mla_specs.errors import require
+from sparse_mla_specs.judging.criteria import (
     CRITERIA,
     STAT_FLOOR,
     STAT_THRESHOLDS,
@@ -23,10 +23,10 @@ from sparse_mla_specs.criteria import (
     operator_tolerance,
     same_values,
 )
-from sparse_mla_specs.errors import require
-from sparse_mla_specs.golden import sparse_flash_mla
-from sparse_mla_specs.strict import compare_strictly
-from sparse_mla_specs.validation import check_structure
+from sparse_mla_specs.judging.strict import compare_strictly
+from sparse_mla_specs.reference.golden import sparse_flash_mla
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.validation import check_structure
 
 
 def compare(

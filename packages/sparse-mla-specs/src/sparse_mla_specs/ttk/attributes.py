@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from numbers import Real
 from typing import Any
 
-from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.inputs import DEFAULT_RANGES
-from sparse_mla_specs.signature import FROM_ACLNN, TENSORS
+from sparse_mla_specs.generation.inputs import DEFAULT_RANGES
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.signature import FROM_ACLNN, TENSORS
 
 
 def torch_names(attributes: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sparse_mla_specs.call import Call, Pool
 from sparse_mla_specs.errors import ArgumentError
-from sparse_mla_specs.geometry import Geometry, Ints, integers
-from sparse_mla_specs.validation import check_on_host, check_structure
+from sparse_mla_specs.spec.call import Call, Pool
+from sparse_mla_specs.spec.geometry import Geometry, Ints, integers
+from sparse_mla_specs.spec.validation import check_on_host, check_structure
 
 _LIST_SLOTS_AT_ONCE = 2**18
 

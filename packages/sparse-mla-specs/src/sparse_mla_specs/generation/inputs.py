@@ -12,14 +12,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call, MetadataCall, Pool
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.geometry import Geometry, Ints, integers
-from sparse_mla_specs.lengths import copy_values, fill_lengths
-from sparse_mla_specs.relations import Sample, copy_related_inputs
-from sparse_mla_specs.selection import Keys, Rows
-from sparse_mla_specs.signature import HEAD_DIM
-from sparse_mla_specs.validation import check_structure
+from sparse_mla_specs.generation.lengths import copy_values, fill_lengths
+from sparse_mla_specs.generation.relations import Sample, copy_related_inputs
+from sparse_mla_specs.spec.call import Call, MetadataCall, Pool
+from sparse_mla_specs.spec.geometry import Geometry, Ints, integers
+from sparse_mla_specs.spec.selection import Keys, Rows
+from sparse_mla_specs.spec.signature import HEAD_DIM
+from sparse_mla_specs.spec.validation import check_structure
 
 # Finite, because a kernel may load a row that it then weights with zero.
 POISON = 4096.0

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from sparse_mla_specs.call import Call, MetadataCall
-from sparse_mla_specs.chips import find_chip
-from sparse_mla_specs.geometry import Ints
-from sparse_mla_specs.schedule import Block, CoreWork, Merge, Schedule
-from sparse_mla_specs.validation import check_integer, check_structure
-from sparse_mla_specs.workload import Workload
+from sparse_mla_specs.scheduling.schedule import Block, CoreWork, Merge, Schedule
+from sparse_mla_specs.scheduling.workload import Workload
+from sparse_mla_specs.spec.call import Call, MetadataCall
+from sparse_mla_specs.spec.chips import find_chip
+from sparse_mla_specs.spec.geometry import Ints
+from sparse_mla_specs.spec.validation import check_integer, check_structure
 
 MAX_CORES = 4096
 

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import MetadataCall
 from sparse_mla_specs.errors import ArgumentError, require
-from sparse_mla_specs.geometry import Geometry, Ints, integers
+from sparse_mla_specs.spec.call import MetadataCall
+from sparse_mla_specs.spec.geometry import Geometry, Ints, integers
 
 TILE_EDGES = (1, 128, 256, 512, 1024)
 

@@ -8,11 +8,19 @@ from typing import Any
 
 import torch
 
-from sparse_mla_specs.case import Case, TensorSpec
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.inputs import POISON, Recipe
-from sparse_mla_specs.signature import ATTRIBUTES, CAUSAL, HEAD_DIM, MODES, NO_MASK, PAGED, WINDOW
-from sparse_mla_specs.validation import INT32_MAX, MAX_PAGE_SIZE, check_integer
+from sparse_mla_specs.generation.case import Case, TensorSpec
+from sparse_mla_specs.generation.inputs import POISON, Recipe
+from sparse_mla_specs.spec.signature import (
+    ATTRIBUTES,
+    CAUSAL,
+    HEAD_DIM,
+    MODES,
+    NO_MASK,
+    PAGED,
+    WINDOW,
+)
+from sparse_mla_specs.spec.validation import INT32_MAX, MAX_PAGE_SIZE, check_integer
 
 _SPARE_PAGES = 2
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import ArgumentError
-from sparse_mla_specs.signature import CAUSAL, NO_MASK, WINDOW
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.signature import CAUSAL, NO_MASK, WINDOW
 
 Rule = tuple[str, Callable[[Call], bool]]
 

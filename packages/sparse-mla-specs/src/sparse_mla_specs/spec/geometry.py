@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from sparse_mla_specs.call import Call, MetadataCall
 from sparse_mla_specs.errors import ArgumentError, require
-from sparse_mla_specs.signature import CAUSAL, NO_MASK, PAGED, WINDOW
-from sparse_mla_specs.validation import INT32_MAX
+from sparse_mla_specs.spec.call import Call, MetadataCall
+from sparse_mla_specs.spec.signature import CAUSAL, NO_MASK, PAGED, WINDOW
+from sparse_mla_specs.spec.validation import INT32_MAX
 
 Ints: TypeAlias = NDArray[np.int64]
 

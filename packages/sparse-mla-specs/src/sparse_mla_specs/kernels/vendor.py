@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.metadata import metadata_arguments
+from sparse_mla_specs.scheduling.metadata import metadata_arguments
 
 PACKAGE = "cann_ops_transformer"
 _CANN_ROOTS = ("ASCEND_HOME_PATH", "ASCEND_TOOLKIT_HOME", "ASCEND_AICPU_PATH")

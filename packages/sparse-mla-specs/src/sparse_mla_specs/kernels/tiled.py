@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call, Pool
-from sparse_mla_specs.chips import Chip, find_chip
-from sparse_mla_specs.metadata import metadata_arguments, sparse_flash_mla_metadata
-from sparse_mla_specs.schedule import CoreWork, Merge, Schedule
-from sparse_mla_specs.signature import CAUSAL, NO_MASK
-from sparse_mla_specs.validation import check_structure
+from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flash_mla_metadata
+from sparse_mla_specs.scheduling.schedule import CoreWork, Merge, Schedule
+from sparse_mla_specs.spec.call import Call, Pool
+from sparse_mla_specs.spec.chips import Chip, find_chip
+from sparse_mla_specs.spec.signature import CAUSAL, NO_MASK
+from sparse_mla_specs.spec.validation import check_structure
 
 
 class Query(NamedTuple):

@@ -6,10 +6,10 @@ import functools
 
 import torch
 
-from sparse_mla_specs.call import Call
-from sparse_mla_specs.metadata import sparse_flash_mla_metadata
-from sparse_mla_specs.signature import ATTRIBUTES, LENGTH_TENSORS, TENSORS
-from sparse_mla_specs.tiled import tiled_sparse_flash_mla
+from sparse_mla_specs.kernels.tiled import tiled_sparse_flash_mla
+from sparse_mla_specs.scheduling.metadata import sparse_flash_mla_metadata
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.signature import ATTRIBUTES, LENGTH_TENSORS, TENSORS
 
 NAMESPACE = "cann_ops_transformer"
 _METADATA_ATTRIBUTES = {

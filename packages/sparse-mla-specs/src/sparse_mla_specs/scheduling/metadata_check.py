@@ -7,14 +7,20 @@ from typing import Any
 
 from torch import Tensor
 
-from sparse_mla_specs.call import MetadataCall
-from sparse_mla_specs.chips import find_chip
 from sparse_mla_specs.errors import ScheduleError
-from sparse_mla_specs.geometry import Ints
-from sparse_mla_specs.metadata import MAX_CORES
-from sparse_mla_specs.schedule import FIXED_CUBE_RECORDS, Block, CoreWork, Merge, Schedule
-from sparse_mla_specs.validation import check_integer
-from sparse_mla_specs.workload import Workload
+from sparse_mla_specs.scheduling.metadata import MAX_CORES
+from sparse_mla_specs.scheduling.schedule import (
+    FIXED_CUBE_RECORDS,
+    Block,
+    CoreWork,
+    Merge,
+    Schedule,
+)
+from sparse_mla_specs.scheduling.workload import Workload
+from sparse_mla_specs.spec.call import MetadataCall
+from sparse_mla_specs.spec.chips import find_chip
+from sparse_mla_specs.spec.geometry import Ints
+from sparse_mla_specs.spec.validation import check_integer
 
 
 def check_metadata(

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sparse_mla_specs.call import MetadataCall
-from sparse_mla_specs.chips import Chip
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.geometry import Geometry, Ints
-from sparse_mla_specs.schedule import Block
-from sparse_mla_specs.signature import HEAD_DIM, LENGTH_TENSORS, NO_MASK
-from sparse_mla_specs.validation import (
+from sparse_mla_specs.scheduling.schedule import Block
+from sparse_mla_specs.spec.call import MetadataCall
+from sparse_mla_specs.spec.chips import Chip
+from sparse_mla_specs.spec.geometry import Geometry, Ints
+from sparse_mla_specs.spec.signature import HEAD_DIM, LENGTH_TENSORS, NO_MASK
+from sparse_mla_specs.spec.validation import (
     INT32_MAX,
     MAX_HEADS,
     check_integer,

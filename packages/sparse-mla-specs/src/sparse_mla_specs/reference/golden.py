@@ -9,14 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.geometry import Ints
-from sparse_mla_specs.selection import select_keys
-from sparse_mla_specs.signature import HEAD_DIM, PARAMETERS
-from sparse_mla_specs.softmax import Softmax, query_groups
-from sparse_mla_specs.threads import share_out
-from sparse_mla_specs.validation import check_integer
+from sparse_mla_specs.reference.softmax import Softmax, query_groups
+from sparse_mla_specs.reference.threads import share_out
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.geometry import Ints
+from sparse_mla_specs.spec.selection import select_keys
+from sparse_mla_specs.spec.signature import HEAD_DIM, PARAMETERS
+from sparse_mla_specs.spec.validation import check_integer
 
 MAX_TILE_SIZE = 8192
 

@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.call import Call
 from sparse_mla_specs.errors import MemoryLimitError
-from sparse_mla_specs.inputs import Recipe, fill_call_lengths, fill_inputs, generator
+from sparse_mla_specs.generation.inputs import Recipe, fill_call_lengths, fill_inputs, generator
+from sparse_mla_specs.generation.relations import check_related
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
-from sparse_mla_specs.relations import check_related
-from sparse_mla_specs.selection import select_keys
-from sparse_mla_specs.signature import LENGTH_TENSORS
-from sparse_mla_specs.validation import check_structure
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.selection import select_keys
+from sparse_mla_specs.spec.signature import LENGTH_TENSORS
+from sparse_mla_specs.spec.validation import check_structure
 
 # Peak bytes for each stored byte: the tensor, the copy that the kernel gets, and for q the
 # outputs and their float32 forms in a comparison.

@@ -1,0 +1,1 @@
+"""Making inputs for a case."""

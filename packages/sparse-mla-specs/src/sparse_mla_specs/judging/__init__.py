@@ -1,0 +1,1 @@
+"""Comparing a kernel's outputs with the golden's."""

@@ -1,0 +1,1 @@
+"""The kernels that the suite can test."""

@@ -1,0 +1,1 @@
+"""The metadata operator, which divides the work among cores."""

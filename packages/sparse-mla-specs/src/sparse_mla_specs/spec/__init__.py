@@ -1,0 +1,1 @@
+"""The operator's signature, and what makes a call valid."""
