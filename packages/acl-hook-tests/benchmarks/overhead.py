@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from acl_hook_tests.toolchain import compile_library
+from acl_hook_tests.interposition.toolchain import compile_library
 
 TOY_RUNTIME = Path(__file__).parents[1] / "tests/native/toy_runtime.c"
 TARGET_NS = 1000

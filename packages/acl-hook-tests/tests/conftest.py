@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from acl_hook_tests.toolchain import compile_library
+from acl_hook_tests.interposition.toolchain import compile_library
 
 NATIVE = Path(__file__).with_name("native")
 # The runtime is loaded locally, as Python loads torch_npu, so RTLD_NEXT cannot find it.

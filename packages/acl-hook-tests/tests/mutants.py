@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from accel_testkit.mutants import Mutant, hunt
-from acl_hook_tests.toolchain import compile_library
+from acl_hook_tests.interposition.toolchain import compile_library
 from acl_sim import activate
 
 HOOKS = (Path(__file__).with_name("native") / "hooks.c").read_text()

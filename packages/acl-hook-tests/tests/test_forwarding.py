@@ -2,9 +2,9 @@
 
 import pytest
 
-from acl_hook_tests.forwarding import forwarding_faults
-from acl_hook_tests.records import COUNTED, Call
-from acl_hook_tests.symbols import SYMBOLS
+from acl_hook_tests.harness.forwarding import forwarding_faults
+from acl_hook_tests.interposition.records import COUNTED, Call
+from acl_hook_tests.interposition.symbols import SYMBOLS
 
 
 def call(name, size=0, result=0, thread=1):

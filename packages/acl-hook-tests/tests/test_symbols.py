@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from acl_hook_tests.expectations import ROUTES
-from acl_hook_tests.records import THREAD_NAME
-from acl_hook_tests.symbols import SYMBOLS
+from acl_hook_tests.harness.expectations import ROUTES
+from acl_hook_tests.interposition.records import THREAD_NAME
+from acl_hook_tests.interposition.symbols import SYMBOLS
 
 WIDE = ("size_t", "uint64_t")
 HANDLES = "aclrt(Stream|Event|DrvMemHandle|Callback|HostFunc|TaskGrp)|aclmdlRI"

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from acl_hook_tests.preload import preloadable
+from acl_hook_tests.harness.user_hook import hooked_names, mangled_names
+from acl_hook_tests.harness.witness import Census
+from acl_hook_tests.interposition.preload import preloadable
+from acl_hook_tests.interposition.toolchain import compile_library
 from acl_hook_tests.suite import main
-from acl_hook_tests.toolchain import compile_library
-from acl_hook_tests.user_hook import hooked_names, mangled_names
-from acl_hook_tests.witness import Census
 
 HOOKS = (Path(__file__).with_name("native") / "hooks.c").read_text()
 EXPORT = '#include "interposer.h"\nEXPORT '

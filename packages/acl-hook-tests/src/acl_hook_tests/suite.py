@@ -7,12 +7,12 @@ from pathlib import Path
 
 from accel_testkit import CannotRun, Option, Report, Run, Suite, Table, UsageError, run_suite
 from acl_hook_tests.errors import BadInput, Unavailable
-from acl_hook_tests.expectations import ROUTES
-from acl_hook_tests.plan import MODES
-from acl_hook_tests.preload import make_preload_folder
-from acl_hook_tests.symbols import SYMBOLS
-from acl_hook_tests.toolchain import compile_library
-from acl_hook_tests.user_hook import check_library
+from acl_hook_tests.harness.expectations import ROUTES
+from acl_hook_tests.harness.plan import MODES
+from acl_hook_tests.harness.user_hook import check_library
+from acl_hook_tests.interposition.preload import make_preload_folder
+from acl_hook_tests.interposition.symbols import SYMBOLS
+from acl_hook_tests.interposition.toolchain import compile_library
 
 
 def prepare(run: Run) -> None:

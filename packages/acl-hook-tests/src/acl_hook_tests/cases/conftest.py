@@ -3,9 +3,9 @@ import shutil
 import pytest
 
 from accel_testkit import current_run
-from acl_hook_tests.lab import Lab
-from acl_hook_tests.plan import LEVELS
-from acl_hook_tests.preload import make_preload_folder
+from acl_hook_tests.harness.lab import Lab
+from acl_hook_tests.harness.plan import LEVELS
+from acl_hook_tests.interposition.preload import make_preload_folder
 
 
 def pytest_ignore_collect(collection_path):

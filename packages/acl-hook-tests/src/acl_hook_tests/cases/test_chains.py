@@ -5,10 +5,10 @@ import os
 
 import pytest
 
-from acl_hook_tests.plan import BIG
-from acl_hook_tests.preload import preload_value
-from acl_hook_tests.records import OVER_LIMIT
-from acl_hook_tests.witness import BYPASS, Note, PlainHook, Witness
+from acl_hook_tests.harness.plan import BIG
+from acl_hook_tests.harness.witness import BYPASS, Note, PlainHook, Witness
+from acl_hook_tests.interposition.preload import preload_value
+from acl_hook_tests.interposition.records import OVER_LIMIT
 
 
 def test_two_forwarding_hooks_each_see_every_call_once(lab, mode):

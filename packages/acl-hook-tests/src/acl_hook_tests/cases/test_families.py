@@ -2,10 +2,10 @@
 
 import pytest
 
-from acl_hook_tests.expectations import EXPECTATIONS, LOOKED_UP
-from acl_hook_tests.plan import LEVELS, TOUR
+from acl_hook_tests.harness.expectations import EXPECTATIONS, LOOKED_UP
+from acl_hook_tests.harness.plan import LEVELS, TOUR
+from acl_hook_tests.harness.witness import BYPASS
 from acl_hook_tests.trace.chrome import write_trace
-from acl_hook_tests.witness import BYPASS
 
 
 def test_hooked_workload_is_right_and_exits_cleanly(lab, mode, record, artefacts):

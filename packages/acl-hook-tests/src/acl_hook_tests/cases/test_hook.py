@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from accel_testkit import unsupported
-from acl_hook_tests.expectations import EXPECTATIONS, LOOKED_UP
-from acl_hook_tests.forwarding import forwarding_faults
-from acl_hook_tests.interposer import defined_by_runtime
-from acl_hook_tests.lab import require_out_of_memory
-from acl_hook_tests.plan import BIG, LEVELS, SPAWNING_MODES, TOUR
-from acl_hook_tests.preload import preload_value, preloadable
+from acl_hook_tests.harness.expectations import EXPECTATIONS, LOOKED_UP
+from acl_hook_tests.harness.forwarding import forwarding_faults
+from acl_hook_tests.harness.lab import require_out_of_memory
+from acl_hook_tests.harness.plan import BIG, LEVELS, SPAWNING_MODES, TOUR
+from acl_hook_tests.harness.user_hook import hooked_names, mangled_names
+from acl_hook_tests.harness.witness import BYPASS, Census
+from acl_hook_tests.interposition.interposer import defined_by_runtime
+from acl_hook_tests.interposition.preload import preload_value, preloadable
 from acl_hook_tests.sizes import format_size
-from acl_hook_tests.user_hook import hooked_names, mangled_names
-from acl_hook_tests.witness import BYPASS, Census
 
 
 @pytest.fixture(scope="session")

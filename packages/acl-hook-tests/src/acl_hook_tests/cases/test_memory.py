@@ -4,10 +4,10 @@ from collections import Counter
 
 import pytest
 
-from acl_hook_tests.lab import require_out_of_memory
-from acl_hook_tests.plan import BIG
-from acl_hook_tests.records import OVER_LIMIT, PINNED
-from acl_hook_tests.symbols import Effect
+from acl_hook_tests.harness.lab import require_out_of_memory
+from acl_hook_tests.harness.plan import BIG
+from acl_hook_tests.interposition.records import OVER_LIMIT, PINNED
+from acl_hook_tests.interposition.symbols import Effect
 
 PADDING = 32
 PAIRS = {"aclrtMapMem": "aclrtUnmapMem", "aclrtReserveMemAddress": "aclrtReleaseMemAddress"}

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from acl_hook_tests.plan import LATE_LIBRARY
-from acl_hook_tests.preload import preload_value, preloads_of
-from acl_hook_tests.toolchain import compile_library
-from acl_hook_tests.witness import BYPASS, PlainHook, Witness
+from acl_hook_tests.harness.plan import LATE_LIBRARY
+from acl_hook_tests.harness.witness import BYPASS, PlainHook, Witness
+from acl_hook_tests.interposition.preload import preload_value, preloads_of
+from acl_hook_tests.interposition.toolchain import compile_library
 
 
 @pytest.fixture

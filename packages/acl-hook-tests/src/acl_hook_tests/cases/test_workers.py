@@ -2,7 +2,7 @@
 
 import pytest
 
-from acl_hook_tests.plan import SPAWNING_MODES, TENSOR
+from acl_hook_tests.harness.plan import SPAWNING_MODES, TENSOR
 
 
 def check_first_allocation(watched, step):

@@ -6,8 +6,15 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
-from acl_hook_tests.records import COUNTED, FAILED_ON_REQUEST, OVER_LIMIT, PINNED, Call, Log
-from acl_hook_tests.symbols import SYMBOLS, Symbol
+from acl_hook_tests.interposition.records import (
+    COUNTED,
+    FAILED_ON_REQUEST,
+    OVER_LIMIT,
+    PINNED,
+    Call,
+    Log,
+)
+from acl_hook_tests.interposition.symbols import SYMBOLS, Symbol
 
 FORMAT = 1
 REFUSALS = {FAILED_ON_REQUEST: ',"refused_by":"--fail"', OVER_LIMIT: ',"refused_by":"--limit"'}

@@ -15,17 +15,17 @@ from importlib.metadata import version
 from pathlib import Path
 
 from acl_hook_tests.errors import BadInput, Unavailable
-from acl_hook_tests.interposer import (
+from acl_hook_tests.interposition.interposer import (
     MAX_FAILURES,
     UNBOUNDED,
     Failure,
     install_interposer,
     log_format,
 )
-from acl_hook_tests.preload import make_preload_folder, preload_value
-from acl_hook_tests.records import read_logs
+from acl_hook_tests.interposition.preload import make_preload_folder, preload_value
+from acl_hook_tests.interposition.records import read_logs
+from acl_hook_tests.interposition.symbols import SYMBOLS
 from acl_hook_tests.sizes import parse_size
-from acl_hook_tests.symbols import SYMBOLS
 from acl_hook_tests.trace.chrome import write_trace
 from acl_hook_tests.trace.launch import interruptible, run_command
 from acl_hook_tests.trace.output import check_writable, replacing

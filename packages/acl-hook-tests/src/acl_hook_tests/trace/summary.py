@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from acl_hook_tests.interposer import Failure
-from acl_hook_tests.records import COUNTED, FAILED_ON_REQUEST, OVER_LIMIT, Call, Log
+from acl_hook_tests.interposition.interposer import Failure
+from acl_hook_tests.interposition.records import COUNTED, FAILED_ON_REQUEST, OVER_LIMIT, Call, Log
 from acl_hook_tests.sizes import format_size
 from acl_hook_tests.trace.chrome import pool_name
 

@@ -1,6 +1,6 @@
 """The program that hooks are preloaded into. Each step uses one part of torch_npu.
 
-python -m acl_hook_tests.workload REPORT CARD SECONDS STEP...
+python -m acl_hook_tests.harness.workload REPORT CARD SECONDS STEP...
 
 Steps check their own values against the CPU's, and append a line of JSON to the report.
 """
@@ -24,7 +24,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from acl_hook_tests.plan import BIG, LATE_LIBRARY, SIZES, TENSOR
+from acl_hook_tests.harness.plan import BIG, LATE_LIBRARY, SIZES, TENSOR
 
 if late := os.environ.get(LATE_LIBRARY):
     ctypes.CDLL(late, ctypes.RTLD_GLOBAL)

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from accel_testkit import Run, unsupported
-from acl_hook_tests.child import Child, Step, run_child
-from acl_hook_tests.plan import LIMIT, MODES, SPAWNING_MODES, TOUR
-from acl_hook_tests.preload import preload_value, without_preload
-from acl_hook_tests.witness import BYPASS, Witness
+from acl_hook_tests.harness.child import Child, Step, run_child
+from acl_hook_tests.harness.plan import LIMIT, MODES, SPAWNING_MODES, TOUR
+from acl_hook_tests.harness.witness import BYPASS, Witness
+from acl_hook_tests.interposition.preload import preload_value, without_preload
 
 
 @dataclass(frozen=True)

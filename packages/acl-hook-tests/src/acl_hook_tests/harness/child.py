@@ -65,7 +65,7 @@ def run_child(
     report, output = folder / "steps.jsonl", folder / "output.txt"
     report.touch()
     seconds = run.timeout * SHARE_OF_TIMEOUT
-    command = [sys.executable, "-m", "acl_hook_tests.workload", str(report), str(run.card)]
+    command = [sys.executable, "-m", "acl_hook_tests.harness.workload", str(report), str(run.card)]
     status: int | None
     with output.open("wb") as file:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from acl_hook_tests.symbols import C_TYPES, NUMBERS, SYMBOLS, Parameter, Symbol
+from acl_hook_tests.interposition.symbols import C_TYPES, NUMBERS, SYMBOLS, Parameter, Symbol
 
 PARTS = ("calls.c", "ledger.c", "log.c", "resolve.c")
 TABLE = """

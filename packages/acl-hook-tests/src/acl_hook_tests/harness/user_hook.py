@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from acl_hook_tests.errors import BadInput, ToolFailed
-from acl_hook_tests.toolchain import dynamic_symbols
+from acl_hook_tests.interposition.toolchain import dynamic_symbols
 
 # Some slicers hook the rt layer, which lies below ACL.
 _CANN_NAME = r"(?:acl(?:rt|mdl|nn|op|prof|sys|tdt|blas|dvpp|dump|grph)?|rts?)[A-Z]\w*"

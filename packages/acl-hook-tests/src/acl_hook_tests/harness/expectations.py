@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from acl_hook_tests.plan import MODES
+from acl_hook_tests.harness.plan import MODES
 
 LINKED, LOOKED_UP = "linked", "looked up"
 _VIRTUAL = ("expandable",)

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from acl_hook_tests.errors import ToolFailed, Unavailable
-from acl_hook_tests.preload import without_preload
+from acl_hook_tests.interposition.preload import without_preload
 
-NATIVE = Path(__file__).with_name("native")
+NATIVE = Path(__file__).parent.with_name("native")
 ADVICE = "install one with `apt install gcc` or `dnf install gcc`"
 
 

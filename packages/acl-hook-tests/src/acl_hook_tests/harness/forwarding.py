@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from acl_hook_tests.records import Call
+from acl_hook_tests.interposition.records import Call
 
 
 def forwarding_faults(

@@ -7,12 +7,12 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
-from acl_hook_tests.child import Step
-from acl_hook_tests.expectations import DEVICE_SYNCS
-from acl_hook_tests.interposer import install_interposer
-from acl_hook_tests.plan import BIG
-from acl_hook_tests.records import Call, Log, read_logs
-from acl_hook_tests.toolchain import compile_library
+from acl_hook_tests.harness.child import Step
+from acl_hook_tests.harness.expectations import DEVICE_SYNCS
+from acl_hook_tests.harness.plan import BIG
+from acl_hook_tests.interposition.interposer import install_interposer
+from acl_hook_tests.interposition.records import Call, Log, read_logs
+from acl_hook_tests.interposition.toolchain import compile_library
 
 BYPASS = (
     "looked-up symbols bypass the preload: a hook sees the calls that this torch_npu links, "

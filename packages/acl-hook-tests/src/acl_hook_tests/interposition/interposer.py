@@ -12,10 +12,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from acl_hook_tests.generated import interposer_source
-from acl_hook_tests.preload import without_preload
-from acl_hook_tests.symbols import NUMBERS, SYMBOLS
-from acl_hook_tests.toolchain import NATIVE, compile_library
+from acl_hook_tests.interposition.generated import interposer_source
+from acl_hook_tests.interposition.preload import without_preload
+from acl_hook_tests.interposition.symbols import NUMBERS, SYMBOLS
+from acl_hook_tests.interposition.toolchain import NATIVE, compile_library
 
 LIBRARY = "libacl_trace.so"
 UNBOUNDED = 2**64 - 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from acl_hook_tests.symbols import SYMBOLS, Symbol
+from acl_hook_tests.interposition.symbols import SYMBOLS, Symbol
 
 HEADER = struct.Struct("=QQ112s")
 RECORD = struct.Struct("=QQQQIiIBBBb80s")

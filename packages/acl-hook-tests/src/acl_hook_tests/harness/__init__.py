@@ -1,0 +1,1 @@
+"""What the cases use to run a workload under hooks and judge what was seen."""

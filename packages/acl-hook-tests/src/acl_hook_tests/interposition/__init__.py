@@ -1,0 +1,1 @@
+"""Building, preloading and reading the hooks that the suite and acl-trace share."""
