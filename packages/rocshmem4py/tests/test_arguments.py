@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import rocshmem4py as shmem
 from rocshmem4py import AddressError, AllocationError, RankError, StateError
-from rocshmem4py.suite.atomics import DTYPES, INTEGERS, atomic, limits
+from rocshmem4py.harness.atomics import DTYPES, INTEGERS, atomic, limits
 
 # call, with rocshmem_ left out and p for 64 symmetric bytes: the exception, and part of its text
 REFUSALS = {

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from accel_testkit import CannotRun
-from rocshmem4py.suite.crew import Crew, JobDied
-from rocshmem4py.suite.messages import Order
-from rocshmem4py.suite.routes import ROUTES
+from rocshmem4py.harness.crew import Crew, JobDied
+from rocshmem4py.harness.messages import Order
+from rocshmem4py.harness.routes import ROUTES
 
 EFFORT = {"quick": 1, "standard": 1, "full": 10}
 

@@ -6,8 +6,16 @@ import numpy as np
 import pytest
 
 import rocshmem4py
-from rocshmem4py.suite.atomics import DTYPES, OPERATIONS, atomic, edge_values, fetches, pairs, wrap
-from rocshmem4py.suite.pe import expect
+from rocshmem4py.harness.atomics import (
+    DTYPES,
+    OPERATIONS,
+    atomic,
+    edge_values,
+    fetches,
+    pairs,
+    wrap,
+)
+from rocshmem4py.harness.pe import expect
 
 
 def trials(ctype, op):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.pe import expect
+from rocshmem4py.harness.pe import expect
 
 WORLD = shmem.ROCSHMEM_TEAM_WORLD
 BARRIERS = {

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.pe import Shared, expect
-from rocshmem4py.suite.teams import team_of
+from rocshmem4py.harness.pe import Shared, expect
+from rocshmem4py.harness.teams import team_of
 
 GUARD = 64
 REDUCERS = {

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from rocshmem4py import rocshmem_quiet, rocshmem_sync_all
-from rocshmem4py.suite.atomics import DTYPES, INTEGERS, atomic, fetches, limits, pairs, wrap
-from rocshmem4py.suite.pe import expect
+from rocshmem4py.harness.atomics import DTYPES, INTEGERS, atomic, fetches, limits, pairs, wrap
+from rocshmem4py.harness.pe import expect
 
 
 @pytest.mark.parametrize(("ctype", "op"), pairs("add", "fetch_add", "inc", "fetch_inc"))

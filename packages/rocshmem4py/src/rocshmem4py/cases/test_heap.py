@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.pe import Shared, expect
+from rocshmem4py.harness.pe import Shared, expect
 
 
 def test_allocations_are_apart_and_symmetric(pe):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.routes import ROUTES
+from rocshmem4py.harness.routes import ROUTES
 
 
 def test_ranks(pe):

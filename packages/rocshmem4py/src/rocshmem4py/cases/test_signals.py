@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.atomics import DTYPES, NUMBERS, atomic, edge_values
-from rocshmem4py.suite.pe import Shared, expect
+from rocshmem4py.harness.atomics import DTYPES, NUMBERS, atomic, edge_values
+from rocshmem4py.harness.pe import Shared, expect
 
 COMPARISONS = {
     getattr(shmem, f"ROCSHMEM_CMP_{name.upper()}"): getattr(operator, name)

@@ -3,7 +3,7 @@ import time
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.teams import SHAPES, split, team_of
+from rocshmem4py.harness.teams import SHAPES, split, team_of
 
 WORLD, INVALID = shmem.ROCSHMEM_TEAM_WORLD, shmem.ROCSHMEM_TEAM_INVALID
 

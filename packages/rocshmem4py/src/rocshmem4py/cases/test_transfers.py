@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.suite.pe import expect
+from rocshmem4py.harness.pe import expect
 
 # Odd sizes at odd offsets, and sizes on both sides of where libraries change their method.
 SPANS = [(0, 0), (1, 1), (7, 3), (8, 8), (4099, 5), ((64 << 10) + 1, 0), ((1 << 20) + 3, 1)]

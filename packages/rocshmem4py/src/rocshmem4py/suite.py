@@ -13,11 +13,12 @@ from accel_testkit import (
     Table,
     UsageError,
     Verdict,
+    run_suite,
 )
 from rocshmem4py._settings import heap_bytes, init_timeout, requested_transport
 from rocshmem4py._transports import NOT_BUILT, library_path
 
-from .routes import ROUTES, Route
+from .harness.routes import ROUTES, Route
 
 
 def chosen_routes(run: Run) -> list[Route]:
@@ -73,7 +74,7 @@ SUITE = Suite(
     name="rocshmem4py-tests",
     distribution="rocshmem4py",
     description="Check the behaviour of rocSHMEM's host API on this node.",
-    cases=Path(__file__).parent.with_name("cases"),
+    cases=Path(__file__).with_name("cases"),
     devices=("rocm", "cpu"),
     configurations=configurations,
     options=[
@@ -89,3 +90,7 @@ SUITE = Suite(
     timeout=60.0,
     per_card=False,
 )
+
+
+def main() -> int:
+    return run_suite(SUITE)

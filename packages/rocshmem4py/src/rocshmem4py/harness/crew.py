@@ -88,7 +88,7 @@ class Crew(ExitStack):
                 *self._route.prefix,
                 *(sys.executable, "-c", _BOOTSTRAP.format("rocshmem4py.launcher")),
                 *("-n", str(self._size), "--transport", self._route.transport),
-                *(sys.executable, "-c", _BOOTSTRAP.format("rocshmem4py.suite.member"), scratch),
+                *(sys.executable, "-c", _BOOTSTRAP.format("rocshmem4py.harness.member"), scratch),
             ],
             env={**_DEFAULTS, **os.environ, **self._route.environment, "TMPDIR": scratch},
             stdin=subprocess.DEVNULL,

@@ -11,7 +11,7 @@ from rocshmem4py._mpiexec import mpiexec_command
 
 _ON_LOOPBACK = (
     *("unshare", "--net", "--map-root-user"),
-    *(sys.executable, "-m", "rocshmem4py.suite.loopback"),
+    *(sys.executable, "-m", "rocshmem4py.harness.loopback"),
 )
 _OVER_TCP = {
     # Open MPI

@@ -15,6 +15,6 @@ def main() -> int:
             file=sys.stderr,
         )
         return 3
-    from .definition import SUITE
+    from rocshmem4py.suite import SUITE
 
     return accel_testkit.run_suite(SUITE)
