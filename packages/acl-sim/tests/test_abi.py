@@ -8,7 +8,7 @@ import pytest
 from acl_sim.toolkit.compiler import NATIVE, find_compiler
 from acl_sim.toolkit.installed import find_stack
 
-ABI = (NATIVE / "runtime" / "abi.h").read_text()
+ABI = (NATIVE / "runtime" / "base" / "abi.h").read_text()
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +21,7 @@ def test_constants_and_structures_agree(headers):
     structures = re.findall(r"^struct (\w+)", ABI, re.MULTILINE)
     assert len(constants) > 60
     # The vendor's are mostly macros, so ours are copied to other names before those are defined.
-    source = ['#include "runtime/abi.h"']
+    source = ['#include "runtime/base/abi.h"']
     source += [f"constexpr long our_{name} = aclsim::{name};" for name in constants]
     source += ['#include "acl/acl.h"', '#include "acl/acl_op_compiler.h"']
     source += [f"static_assert(our_{name} == {name});" for name in constants]
@@ -54,7 +54,7 @@ def test_functions_take_what_the_vendor_declares(headers):
     def read(path):
         return path.read_text(errors="replace")
 
-    ours = declarations(NATIVE.glob("*/*.cpp"), "ACL_API")
+    ours = declarations(NATIVE.rglob("*.cpp"), "ACL_API")
     theirs = declarations(headers.glob("acl/*.h"), "ACL_FUNC_VISIBILITY")
     common = ours.keys() & theirs.keys()
     assert len(common) > 90

@@ -17,7 +17,7 @@ TESTS = Path(__file__).parent / "core" / "core_test.cpp"
 @pytest.fixture(scope="module")
 def programs(tmp_path_factory):
     folder = tmp_path_factory.mktemp("core")
-    source = one_unit((NATIVE / "runtime").glob("*.cpp")) + f'#include "{TESTS}"\n'
+    source = one_unit((NATIVE / "runtime").rglob("*.cpp")) + f'#include "{TESTS}"\n'
 
     def build(sanitizer):
         flags = ["-std=c++17", "-g1", "-Wall", "-Wextra", "-Werror", f"-fsanitize={sanitizer}"]

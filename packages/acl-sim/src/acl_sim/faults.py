@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-TABLE = Path(__file__).parent / "native" / "runtime" / "faults.def"
+TABLE = Path(__file__).parent / "native" / "runtime" / "base" / "faults.def"
 
 
 def all_faults() -> dict[str, str]:

@@ -70,11 +70,11 @@ def write_unmodelled(stack: Stack, folder: Path) -> None:
 def _compiled(name: str, sources: str, flags: Sequence[str], identity: str) -> Path:
     def fill(folder: Path) -> None:
         print(f"acl-sim: compiling the {sources}, once", file=sys.stderr)
-        compile_library(folder / name, one_unit((NATIVE / sources).glob("*.cpp")), flags, "c++")
+        compile_library(folder / name, one_unit((NATIVE / sources).rglob("*.cpp")), flags, "c++")
 
     # Environments that hold the same torch share one build, wherever they lie.
     options = [flag for flag in flags if "/" not in flag]
-    shared_headers = (NATIVE / "aclsim.h", NATIVE / "runtime" / "abi.h")
+    shared_headers = (NATIVE / "aclsim.h", NATIVE / "runtime" / "base" / "abi.h")
     key = digest(NATIVE / sources, *shared_headers, *options, identity)
     return cached(sources, key, fill) / name
 

@@ -15,13 +15,13 @@ import triton
 import triton.language as tl
 from triton._C.libtriton import ir
 
-from acl_sim.triton import streams
+from acl_sim import host_kernels
+from acl_sim.host_kernels import Mode, View
 from acl_sim.triton.builder import BUILDER, to_tensor
 from acl_sim.triton.errors import CannotInterpret, KernelFault
 from acl_sim.triton.language import interpreting
 from acl_sim.triton.memory import Allocation, Memory, pointer_to
 from acl_sim.triton.source import FILE_PREFIX, as_python, require_known_names
-from acl_sim.triton.streams import Mode, View
 from acl_sim.triton.writes import written_arguments
 
 
@@ -92,7 +92,7 @@ class InterpretedKernel:
 
         # Asking for a stream's handle waits until torch_npu's task queue is empty.
         torch.npu.current_stream().npu_stream  # type: ignore[attr-defined]  # noqa: B018
-        streams.launch(self.name, views, body, stream)
+        host_kernels.launch(self.name, views, body, stream)
 
     def _interpret(
         self, grid: Sequence[int], arguments: dict[str, Any], memory: Memory

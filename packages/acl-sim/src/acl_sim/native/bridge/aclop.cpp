@@ -7,7 +7,7 @@
 #include <span>
 #include <variant>
 
-#include "../runtime/abi.h"
+#include "runtime/base/abi.h"
 #include "descriptors.h"
 #include "row.h"
 

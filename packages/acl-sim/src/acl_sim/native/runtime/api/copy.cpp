@@ -1,0 +1,154 @@
+// Copies and fills.
+#include <cstring>
+
+#include "runtime/api/objects.h"
+#include "runtime/device/races.h"
+#include "runtime/device/work.h"
+
+namespace aclsim {
+namespace {
+
+struct Transfer {
+    void *to;
+    size_t capacity;
+    const void *from;
+    size_t size;
+    int kind;
+};
+
+bool is_pageable(const void *address) {
+    return !Memory::is_device_address(address) && !memory().find(address);
+}
+
+void validate_range(const void *address, size_t size, const Actor &actor) {
+    require(address, ACL_ERROR_RT_PARAM_INVALID, "an address is null");
+    if (!is_pageable(address)) memory().holding({address, size}, actor);
+}
+
+void validate(const Transfer &transfer, const Actor &actor) {
+    require(transfer.size <= transfer.capacity, ACL_ERROR_RT_PARAM_INVALID,
+            "the copy is longer than its destination");
+    validate_range(transfer.to, transfer.size, actor);
+    validate_range(transfer.from, transfer.size, actor);
+    static_assert(ACL_MEMCPY_DEVICE_TO_DEVICE ==
+                  ACL_MEMCPY_HOST_TO_DEVICE + ACL_MEMCPY_DEVICE_TO_HOST);
+    const int actual = Memory::is_device_address(transfer.to) * ACL_MEMCPY_HOST_TO_DEVICE +
+                       Memory::is_device_address(transfer.from) * ACL_MEMCPY_DEVICE_TO_HOST;
+    // Pinned memory can be mapped for the card, so it may stand on either side.
+    const bool could_be_either = !is_pageable(transfer.to) && !is_pageable(transfer.from) &&
+                                 transfer.kind == ACL_MEMCPY_DEVICE_TO_DEVICE;
+    require(transfer.kind >= ACL_MEMCPY_DEFAULT || transfer.kind == actual || could_be_either,
+            ACL_ERROR_RT_PARAM_INVALID, "the addresses do not match the direction of the copy");
+}
+
+void *touch_from_host(const void *address, size_t size, bool writes, const Actor &host) {
+    if (is_pageable(address)) return const_cast<void *>(address);
+    const Footprint footprint(address, size);
+    Region &region = memory().holding(footprint, host);
+    region.writes += writes;
+    check_host_access(region, footprint, writes, host);
+    return region.host_address(footprint.begin());
+}
+
+// It waits for no stream: ordering it against device work is the caller's job.
+void copy_now(const Transfer &transfer, const Actor &host) {
+    const void *from = touch_from_host(transfer.from, transfer.size, false, host);
+    std::memmove(touch_from_host(transfer.to, transfer.size, true, host), from, transfer.size);
+}
+
+int copy(const char *call, const Transfer &transfer) {
+    const char *call_site = aclsimCallSite();
+    return enter(call, [&] {
+        require_unsafe_calls_allowed();
+        if (transfer.size == 0) return;
+        validate(transfer, host_actor(call, call_site));
+        copy_now(transfer, host_actor(call, call_site));
+    });
+}
+
+int copy_async(const char *call, const Transfer &transfer, void *handle) {
+    const char *call_site = aclsimCallSite();
+    return enter(call, [&](Lock &lock) {
+        const auto stream = stream_at(handle);
+        if (transfer.size == 0) return;
+        validate(transfer, host_actor(call, call_site));
+        if (!is_pageable(transfer.to) && !is_pageable(transfer.from)) {
+            const bool is_stored = stream->capture || stream->updated_group;
+            return submit(
+                *stream, make_copy(transfer.to, transfer.from, transfer.size, call_site, is_stored),
+                lock);
+        }
+        // The card cannot reach pageable memory, so the call turns synchronous.
+        require_unsafe_calls_allowed(ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC);
+        synchronize(*stream, lock);
+        copy_now(transfer, host_actor(call, call_site));
+    });
+}
+
+template <typename CopyOne>
+int copy_batch(void **to, size_t *capacities, void **from, size_t *sizes, size_t count,
+               size_t *failed, CopyOne &&copy_one) {
+    if (!to || !capacities || !from || !sizes)
+        return aclsimFail(ACL_ERROR_RT_PARAM_INVALID, "a list is null");
+    for (size_t index = 0; index < count; ++index) {
+        const int status =
+            copy_one({to[index], capacities[index], from[index], sizes[index], ACL_MEMCPY_DEFAULT});
+        if (status == ACL_SUCCESS) continue;
+        if (failed) *failed = index;
+        return status;
+    }
+    return ACL_SUCCESS;
+}
+
+}  // namespace
+
+ACL_API int aclrtMemcpy(void *to, size_t capacity, const void *from, size_t size, int kind) {
+    return copy(__func__, {to, capacity, from, size, kind});
+}
+
+ACL_API int aclrtMemcpyAsync(void *to, size_t capacity, const void *from, size_t size, int kind,
+                             void *stream) {
+    return copy_async(__func__, {to, capacity, from, size, kind}, stream);
+}
+
+ACL_API int aclrtMemcpyAsyncWithCondition(void *to, size_t capacity, const void *from, size_t size,
+                                          int kind, void *stream) {
+    return copy_async(__func__, {to, capacity, from, size, kind}, stream);
+}
+
+ACL_API int aclrtMemcpyBatch(void **to, size_t *capacities, void **from, size_t *sizes,
+                             size_t count, void *, size_t *, size_t, size_t *failed) {
+    return copy_batch(to, capacities, from, sizes, count, failed,
+                      [call = __func__](const Transfer &each) { return copy(call, each); });
+}
+
+ACL_API int aclrtMemcpyBatchAsync(void **to, size_t *capacities, void **from, size_t *sizes,
+                                  size_t count, void *, size_t *, size_t, size_t *failed,
+                                  void *stream) {
+    return copy_batch(
+        to, capacities, from, sizes, count, failed,
+        [&, call = __func__](const Transfer &each) { return copy_async(call, each, stream); });
+}
+
+ACL_API int aclrtMemset(void *to, size_t capacity, int32_t value, size_t size) {
+    return enter(__func__, [&, call = __func__] {
+        require_unsafe_calls_allowed();
+        require(to && size <= capacity, ACL_ERROR_RT_PARAM_INVALID,
+                "the fill is longer than its destination");
+        if (size > 0)
+            std::memset(touch_from_host(to, size, true, host_actor(call, nullptr)), value, size);
+    });
+}
+
+ACL_API int aclrtMemsetAsync(void *to, size_t capacity, int32_t value, size_t size, void *stream) {
+    const char *call_site = aclsimCallSite();
+    return enter(__func__, [&, call = __func__](Lock &lock) {
+        require(size <= capacity, ACL_ERROR_RT_PARAM_INVALID,
+                "the fill is longer than its destination");
+        if (size == 0) return;
+        memory().holding({to, size}, host_actor(call, call_site));
+        submit(*stream_at(stream), make_fill(to, value, size, call_site), lock);
+    });
+}
+
+}  // namespace aclsim

@@ -1,0 +1,92 @@
+// How every call enters the runtime: under one lock, with failures turned into error codes.
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <unordered_map>
+
+#include "runtime/base/abi.h"
+
+namespace aclsim {
+
+using Lock = std::unique_lock<std::mutex>;
+std::mutex &runtime_mutex();
+
+template <typename... Parts>
+std::string text(const Parts &...parts) {
+    std::ostringstream stream;
+    (stream << ... << parts);
+    return stream.str();
+}
+
+struct Failure {
+    int code;
+    std::string message;
+};
+
+template <typename... Parts>
+[[noreturn]] void fail(int code, const Parts &...parts) {
+    throw Failure{code, text(parts...)};
+}
+
+inline void require(bool holds, int code, const char *otherwise) {
+    if (!holds) fail(code, otherwise);
+}
+
+// The target of an output argument.
+template <typename T>
+T &output(T *pointer) {
+    require(pointer, ACL_ERROR_RT_PARAM_INVALID, "an output pointer is null");
+    return *pointer;
+}
+
+int record_failure(const char *call, Failure failure);
+
+template <typename Body>
+int enter(const char *call, Body &&body) {
+    try {
+        Lock lock(runtime_mutex());
+        if constexpr (std::is_invocable_v<Body, Lock &>) {
+            body(lock);
+        } else {
+            body();
+        }
+        return ACL_SUCCESS;
+    } catch (const Failure &failure) {
+        return record_failure(call, failure);
+    } catch (const std::exception &error) {
+        return record_failure(call, {ACL_ERROR_RT_INTERNAL_ERROR, error.what()});
+    }
+}
+
+void *new_handle();
+
+// Handles are never reused, so a stale one is always an error and never another object.
+template <typename T>
+class Handles {
+public:
+    Handles(const char *kind, int error_code) : kind_(kind), error_code_(error_code) {}
+
+    void *add(std::shared_ptr<T> object) {
+        return objects_.emplace(new_handle(), std::move(object)).first->first;
+    }
+
+    std::shared_ptr<T> at(void *handle) const {
+        const auto found = objects_.find(handle);
+        if (found == objects_.end()) fail(error_code_, handle, " is not a live ", kind_);
+        return found->second;
+    }
+
+    void remove(void *handle) { objects_.erase(handle); }
+    auto begin() const { return objects_.begin(); }
+    auto end() const { return objects_.end(); }
+
+private:
+    const char *kind_;
+    int error_code_;
+    std::unordered_map<void *, std::shared_ptr<T>> objects_;
+};
+
+}  // namespace aclsim

@@ -1,0 +1,78 @@
+// Device and pinned memory. A device address is not a host address: the CPU faults on it.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "runtime/shadow/shadow.h"
+
+namespace aclsim {
+
+constexpr int on_host = -1;
+
+// Memory that can be mapped into a reservation, as expandable segments do.
+struct PhysicalMemory {
+    PhysicalMemory(int device, uint64_t size);
+    PhysicalMemory(const PhysicalMemory &) = delete;
+    ~PhysicalMemory();
+    int device;
+    uint64_t size, file_offset;
+};
+
+struct Region {
+    enum class Kind { device, reservation, pinned, registered };
+
+    Kind kind;
+    int device;  // on_host for host memory; for a reservation, that of its latest mapping
+    uintptr_t begin;
+    uint64_t size;
+    char *host;
+    uint64_t number;
+    bool freed = false;
+    const char *freed_by = nullptr;
+    uint64_t writes = 0;  // by the runtime, to tell them from the CPU's own
+    std::map<uintptr_t, std::shared_ptr<PhysicalMemory>> mappings = {};
+    Shadow shadow = {};
+
+    uintptr_t end() const { return begin + size; }
+    char *host_address(uintptr_t address) const { return host + (address - begin); }
+    bool is_mapped(uintptr_t from, uintptr_t to) const;
+    std::string describe() const;
+};
+
+class Memory {
+public:
+    Region &allocate(int device, uint64_t size);
+    Region &reserve(uint64_t size);
+    Region &register_host(void *address, uint64_t size);
+    void release(Region &region, const char *call);
+    void map(void *address, uint64_t size, std::shared_ptr<PhysicalMemory> physical);
+    // Takes the mapping at `address` away, and returns its size.
+    uint64_t unmap(Region &reservation, uintptr_t address);
+
+    // The region, live or lately freed, that holds the address.
+    Region *find(uintptr_t address);
+    Region *find(const void *address) { return find(reinterpret_cast<uintptr_t>(address)); }
+    // The live region of that kind that starts at the address.
+    Region &starting_at(const void *address, Region::Kind kind);
+    // The live region that holds all of the footprint. Anything else is a finding and a failure.
+    Region &holding(const Footprint &footprint, const Actor &actor);
+
+    void charge(int device, int64_t bytes);
+    uint64_t used(int device) { return used_[device]; }
+    static bool is_device_address(const void *address);
+
+private:
+    Region &add(Region::Kind kind, int device, uint64_t size, char *host);
+
+    std::map<uintptr_t, Region> regions_;
+    std::deque<uintptr_t> lately_freed_;
+    std::map<int, uint64_t> used_;
+    uint64_t allocations_ = 0, device_addresses_used_ = 0;
+};
+
+Memory &memory();
+
+}  // namespace aclsim
