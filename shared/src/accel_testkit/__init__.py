@@ -1,5 +1,7 @@
 """What a suite needs from the testkit. Tensor comparison is in `accel_testkit.tensors`."""
 
+from accel_old_paths import keep_old_paths
+from accel_testkit._old_paths import MOVES
 from accel_testkit.command.suite_command import run_suite
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
@@ -24,3 +26,5 @@ __all__ = [
     "run_suite",
     "unsupported",
 ]
+
+keep_old_paths(__name__, MOVES)

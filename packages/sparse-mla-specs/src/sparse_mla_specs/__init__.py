@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from accel_old_paths import keep_old_paths
+from sparse_mla_specs._old_paths import MOVES
 from sparse_mla_specs.errors import ArgumentError, CaseFileError, MemoryLimitError, ScheduleError
 
 if TYPE_CHECKING:
@@ -66,3 +68,6 @@ if not TYPE_CHECKING:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
+
+
+keep_old_paths(__name__, MOVES)
