@@ -53,6 +53,7 @@ class _Kernel(ctypes.Structure):
         ("release", c_void_p),
         ("data", c_void_p),
         ("is_host_code", c_int),
+        ("kernel_count", c_size_t),
     )
 
 

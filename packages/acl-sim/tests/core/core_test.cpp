@@ -36,7 +36,7 @@ struct Counter {
             ++*static_cast<int *>(host[0]);
             return nullptr;
         };
-        const aclsimKernel kernel{"increment", nullptr, &access, 1, run, nullptr, nullptr, 0};
+        const aclsimKernel kernel{"increment", nullptr, &access, 1, run, nullptr, nullptr, 0, 1};
         return aclsimLaunch(&kernel, stream);
     }
 

@@ -40,6 +40,8 @@ typedef struct {
     void *data;
     /* Non-zero if `run` takes the GIL or calls the runtime: it then runs unlocked. */
     int is_host_code;
+    /* How many kernels a card would launch for this one, which task groups count. 0 means 1. */
+    size_t kernel_count;
 } aclsimKernel;
 
 /* Queues or captures a kernel. It copies the description, and owns `data` even if it fails. */

@@ -7,9 +7,9 @@
 #include <span>
 #include <variant>
 
-#include "runtime/base/abi.h"
 #include "descriptors.h"
 #include "row.h"
+#include "runtime/base/abi.h"
 
 ACL_API int aclrtMemcpyAsync(void *, size_t, const void *, size_t, int, void *);
 

@@ -104,7 +104,8 @@ public:
         }
         const auto release = [](void *self) { delete static_cast<Executor *>(self); };
         const aclsimKernel kernel{
-            row_.name, call_site_, accesses.data(), accesses.size(), run_safely, release, this, 0};
+            row_.name, call_site_, accesses.data(), accesses.size(), run_safely, release, this,
+            0,         1};
         if (!row_.sets_shapes) return aclsimLaunch(&kernel, stream);
         // The first wait refuses a capture, where the caller's descriptors would not live long
         // enough.

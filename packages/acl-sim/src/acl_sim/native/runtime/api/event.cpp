@@ -1,7 +1,7 @@
 // Events, and waits on words of device memory.
-#include "runtime/device/memory.h"
 #include "runtime/api/objects.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/memory.h"
 
 namespace aclsim {
 namespace {

@@ -1,10 +1,10 @@
 // Allocation.
 #include <unistd.h>
 
-#include "runtime/base/findings.h"
 #include "runtime/api/objects.h"
-#include "runtime/device/races.h"
+#include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/races.h"
 
 namespace aclsim {
 namespace {

@@ -1,7 +1,7 @@
 #include "runtime/device/graph.h"
 
-#include "runtime/device/memory.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/memory.h"
 
 namespace aclsim {
 namespace {

@@ -1,6 +1,6 @@
 // The planted faults that change what a graph holds.
-#include "runtime/device/graph.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/graph.h"
 #include "runtime/device/work.h"
 
 namespace aclsim {

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
+#include "runtime/base/settings.h"
 #include "runtime/device/memory.h"
 #include "runtime/device/races.h"
-#include "runtime/base/settings.h"
 
 namespace aclsim {
 namespace {

@@ -1,8 +1,8 @@
 #include "runtime/device/races.h"
 
 #include "runtime/base/findings.h"
-#include "runtime/device/scheduler.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/scheduler.h"
 
 namespace aclsim {
 namespace {

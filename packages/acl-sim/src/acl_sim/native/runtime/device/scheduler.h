@@ -12,8 +12,8 @@
 #include <random>
 #include <set>
 
-#include "runtime/shadow/clock.h"
 #include "runtime/base/entry.h"
+#include "runtime/shadow/clock.h"
 
 namespace aclsim {
 

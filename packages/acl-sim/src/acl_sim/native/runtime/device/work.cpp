@@ -4,8 +4,8 @@
 #include <string_view>
 
 #include "runtime/base/findings.h"
-#include "runtime/device/races.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/races.h"
 
 namespace aclsim {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <functional>
 
-#include "runtime/shadow/footprint.h"
 #include "runtime/device/scheduler.h"
+#include "runtime/shadow/footprint.h"
 
 namespace aclsim {
 
