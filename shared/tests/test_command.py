@@ -202,3 +202,15 @@ def test_a_node_with_no_working_card_never_falls_back(toy, device):
 def test_a_verdict_is_the_same_in_ci(toy):
     toy.write("def test_a(): assert 'CI' not in os.environ and 'CIRCLE' in os.environ")
     assert toy.run(CI="true", CIRCLE="1") == 0
+
+
+def test_options_take_choices_and_numbers(toy):
+    toy.write(
+        "def test_a(run): assert run.options == {'count': 1, 'mode': 'a', 'strict': True}",
+        """("npu", "cpu"), options=[Option("--count", "", "integer"),
+        Option("--mode", "", choices=["a"]), Option("--strict", "", "switch")]""",
+    )
+    assert toy.run("--count", 1, "--mode", "a", "--strict") == 0
+    assert toy.run("--count", 0) == 1
+    assert "--count=0" in toy.cases["a"]["repro"]
+    assert toy.run("--mode", "b") == 2

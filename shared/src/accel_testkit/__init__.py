@@ -6,13 +6,15 @@ from accel_testkit.command.suite_command import run_suite
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
 from accel_testkit.outcomes import fallback, retire_worker, unsupported
-from accel_testkit.results import CaseResult, Report, Table, Verdict
+from accel_testkit.reports.known import read_defects
+from accel_testkit.results import CaseResult, Defect, Report, Table, Verdict
 from accel_testkit.suite import Configuration, Option, Suite
 
 __all__ = [
     "CannotRun",
     "CaseResult",
     "Configuration",
+    "Defect",
     "Option",
     "Report",
     "Run",
@@ -22,6 +24,7 @@ __all__ = [
     "Verdict",
     "current_run",
     "fallback",
+    "read_defects",
     "retire_worker",
     "run_suite",
     "unsupported",

@@ -24,6 +24,7 @@ class Run:
     """The suite's own options: `--my-flag` is under "my_flag"."""
     configuration: str = ""
     card: int = 0
+    strict: bool = False
 
     @property
     def device_type(self) -> str:

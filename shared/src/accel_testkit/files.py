@@ -1,5 +1,6 @@
 """Reading users' files within a limit, and writing files that no reader ever sees half of."""
 
+import codecs
 import os
 import uuid
 from pathlib import Path
@@ -19,6 +20,19 @@ def read_limited(path: Path, what: str, max_bytes: int) -> bytes:
     if max(size, len(data)) > max_bytes:
         raise UsageError(f"{path}: a file of {what} may hold at most {max_bytes >> 20} MiB")
     return data
+
+
+def read_text(path: Path, what: str, max_bytes: int) -> str:
+    data = read_limited(path, what, max_bytes)
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    if "\0" in text:
+        raise UsageError(f"{path}: holds NUL bytes, so it is not text; save the file as UTF-8")
+    return text
 
 
 def write_atomically(path: Path, text: str) -> None:

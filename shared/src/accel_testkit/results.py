@@ -73,6 +73,8 @@ class CaseResult:
     node: str = ""
     run: int = 0
     """In a merged report, the index of the run that it came from."""
+    defect: str = ""
+    """The name of the known defect that explains the failure."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -82,6 +84,17 @@ class CaseResult:
     @property
     def place(self) -> Place:
         return Place(self.node, self.card)
+
+
+@dataclass(frozen=True)
+class Defect:
+    """A known cause of failures."""
+
+    name: str
+    cause: str = ""
+    fixed: str = ""
+    """The release that fixes it."""
+    workaround: str = ""
 
 
 @dataclass
@@ -155,6 +168,8 @@ class Report:
     comparison: Comparison | None = None
     runs: list[Report] = field(default_factory=list)
     """In a merged report, the runs that it is made of, without their cases."""
+    defects: list[Defect] = field(default_factory=list)
+    """The known defects that cases met."""
 
     @property
     def simulated(self) -> bool:

@@ -29,17 +29,22 @@ class Option:
 
     flag: str
     help: str
-    kind: Literal["switch", "text", "path"] = "text"
-    """A path must exist, and is made absolute."""
+    kind: Literal["switch", "text", "path", "integer", "number"] = "text"
+    """A path must exist, and is made absolute. A number is a finite float."""
     metavar: str | None = None
     narrows: bool = False
     """With it the run no longer covers the whole stack, so it cannot qualify a node."""
     prints: Callable[[], str] | None = None
     """Print this and exit, as `--version` does."""
+    choices: Sequence[str | float] | None = None
 
     @property
     def key(self) -> str:
         return self.flag.lstrip("-").replace("-", "_")
+
+    def is_given(self, run: Run) -> bool:
+        value = run.options.get(self.key)
+        return value is not None and value is not False and value != ""
 
 
 @dataclass(frozen=True)
@@ -64,7 +69,13 @@ class Suite:
     variables: Sequence[str] = ()
     """Environment variables that change verdicts, and so belong in a repro command."""
     known: Callable[[Run], Sequence[Path]] = lambda run: ()
-    """Known-failures files that the suite ships. The user's own come first."""
+    """Known-failures files that the suite ships. `--strict` accepts none of their entries."""
     timeout: float = 120.0
     per_card: bool = True
     """Cases use the card `Run.card`. If they take all cards at once, `--cards` is refused."""
+    side_by_side: bool = False
+    """On the simulator, run a worker on each core. No case may then rely on an earlier one."""
+
+    @property
+    def package(self) -> str:
+        return self.distribution or self.name

@@ -20,7 +20,10 @@ EPILOG = """exit status: 0 nothing failed and something passed; 1 the stack fail
 
 
 def build_parser(suite: Suite) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(suite.name, description=suite.description, epilog=EPILOG)
+    # A suite may have had an option of its own before all suites came to share it.
+    parser = argparse.ArgumentParser(
+        suite.name, description=suite.description, epilog=EPILOG, conflict_handler="resolve"
+    )
     add = parser.add_argument
     add(
         "--device",
@@ -55,6 +58,7 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
         metavar="FILE",
         help="accepted failures, as lines of `CASE  # reason`; repeatable",
     )
+    add("--strict", action="store_true", help="fail on the defects that the suite ships as known")
     add_baseline_option(parser)
     add(
         "--cards",
@@ -76,15 +80,19 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
         help="exit 0 once the results are written, and leave the verdict to `accel-testkit merge`: "
         "Open MPI ends every rank when one exits otherwise",
     )
-    for distribution in metadata.distributions(name=suite.distribution or suite.name):
+    if distribution := next(iter(metadata.distributions(name=suite.package)), None):
         add("--version", action="version", version=f"%(prog)s {distribution.version}")
-        break
     for option in suite.options:
         if option.kind == "switch" or option.prints:
             add(option.flag, action="store_true", help=option.help)
         else:
-            convert = _existing_path if option.kind == "path" else str
-            add(option.flag, type=convert, metavar=option.metavar, help=option.help)
+            add(
+                option.flag,
+                type=_CONVERTERS[option.kind],
+                choices=option.choices,
+                metavar=option.metavar,
+                help=option.help,
+            )
     return parser
 
 
@@ -134,3 +142,11 @@ def _existing_path(text: str) -> str:
     if not text or not Path(text).exists():
         raise argparse.ArgumentTypeError(f"{text!r} does not exist")
     return str(Path(text).absolute())
+
+
+_CONVERTERS: dict[str, Callable[[str], object]] = {
+    "text": str,
+    "path": _existing_path,
+    "integer": int,
+    "number": number_above(-math.inf, "a finite number"),
+}

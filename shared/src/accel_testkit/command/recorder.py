@@ -6,6 +6,7 @@ import contextlib
 import shutil
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -17,7 +18,7 @@ from accel_testkit.execution.selection import Plan
 from accel_testkit.node.doctor import examine
 from accel_testkit.reports.comparison import Baseline, compare
 from accel_testkit.reports.folder import write_reports, writing_to
-from accel_testkit.reports.known import KnownFailure, accept, find_stale
+from accel_testkit.reports.known import KnownFailure, accept, find_entry, find_stale
 from accel_testkit.reports.terminal import Display
 from accel_testkit.results import RESULTS_FILE, CaseResult, Report, Table
 from accel_testkit.suite import Suite
@@ -28,7 +29,7 @@ SAVING_SHARE = 0.1
 
 
 def new_report(suite: Suite, run: Run, why: str, share: Share) -> Report:
-    diagnosis = examine(run.device, packages=[suite.distribution or suite.name])
+    diagnosis = examine(run.device, packages=[suite.package])
     return Report(
         suite.name,
         environment={
@@ -60,10 +61,13 @@ class Recorder:
         known: list[KnownFailure],
         baseline: Baseline | None,
         display: Display,
+        shipped: Sequence[KnownFailure] = (),
     ) -> None:
         self._suite = suite
         self._report = report
-        self._known = known
+        self._known = known if run.strict else [*known, *shipped]
+        self._shipped = list(shipped)
+        self._order: dict[str, int] = {}
         self._baseline = baseline
         self._display = display
         self._reproducer = Reproducer(suite, run)
@@ -87,6 +91,8 @@ class Recorder:
             versions = report.versions | ready.environment.get("versions", {})
             report.environment |= {**ready.environment, "versions": versions}
             self._known = [entry for entry in self._known if entry.applies_in(report.environment)]
+            self._shipped = [e for e in self._shipped if e.applies_in(report.environment)]
+            self._order = {case.id: index for index, case in enumerate(plan.cases)}
             self._existing = {case.id for case in ready.cases}
             report.plan = plan.digest
             report.planned = len(plan.cases) * len(report.cards)
@@ -95,8 +101,13 @@ class Recorder:
     def on_result(self, case: CaseResult) -> None:
         case.suite, case.node = self._report.suite, self._report.node
         case.repro = self._reproducer.command(case)
-        accept(case, self._known)
+        # Under --strict a shipped defect excuses nothing, but still explains the failure.
+        entry = accept(case, self._known) or find_entry(case, self._shipped)
         with self._lock:
+            if entry and entry.defect:
+                case.defect = entry.defect.name
+                if all(each.name != case.defect for each in self._report.defects):
+                    self._report.defects.append(entry.defect)
             self._report.cases.append(case)
             self._display.show_result(case, self._report)
             if (delay := self._next_save - time.monotonic()) <= 0:
@@ -110,7 +121,8 @@ class Recorder:
         report = self._report
         with self._lock:
             self._before_saving()
-            report.cases.sort(key=lambda case: case.card)
+            last = len(self._order)
+            report.cases.sort(key=lambda case: (case.card, self._order.get(case.id, last)))
             if self._existing:
                 report.stale_known = find_stale(self._known, report.cases, self._existing)
             if self._baseline:

@@ -27,8 +27,11 @@ class Reproducer:
         if run.timeout != suite.timeout:
             words += ["--timeout", f"{run.timeout:g}"]
         for option in suite.options:
-            if value := run.options.get(option.key):
+            if option.is_given(run):
+                value = run.options[option.key]
                 words.append(option.flag if value is True else f"{option.flag}={value}")
+        if run.strict and "--strict" not in words:
+            words.append("--strict")
         self._words = words
 
     def command(self, case: CaseResult) -> str:

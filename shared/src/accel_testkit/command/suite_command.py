@@ -61,8 +61,10 @@ def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> 
         out=str(share.out.absolute()),
         timeout=arguments.timeout,
         options={option.key: getattr(arguments, option.key) for option in suite.options},
+        strict=bool(arguments.strict),
     )
-    known = [entry for path in (*arguments.known, *suite.known(run)) for entry in read_known(path)]
+    known = [entry for path in arguments.known for entry in read_known(path)]
+    shipped = [entry for path in suite.known(run) for entry in read_known(path)]
     selection = Selection(arguments.keyword, arguments.case, share.shard)
 
     def make_runner() -> Runner:
@@ -78,10 +80,10 @@ def _run(suite: Suite, arguments: argparse.Namespace, stop: threading.Event) -> 
 
     report = new_report(suite, run, why, share)
     report.filtered = selection.is_filtered or any(
-        option.narrows and run.options[option.key] for option in suite.options
+        option.narrows and option.is_given(run) for option in suite.options
     )
     with Display() as display:
-        recorder = Recorder(suite, run, report, known, baseline, display)
+        recorder = Recorder(suite, run, report, known, baseline, display, shipped)
 
         def on_result(case: CaseResult) -> None:
             recorder.on_result(case)

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import threading
-from collections import deque
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 from accel_testkit.context import Run
+from accel_testkit.errors import CannotRun, NoSuchCard
+from accel_testkit.execution.queues import CaseQueues
 from accel_testkit.execution.selection import Plan, Selection
 from accel_testkit.execution.supervisor import Worker
+from accel_testkit.execution.threads import run_side_by_side
 from accel_testkit.results import WORKER_EXIT, CaseResult
 from accel_testkit.suite import Configuration, Suite
 from accel_testkit.workers.service import Case, Probe, Ready
+
+# Each worker holds a torch of its own in memory.
+MAX_WORKERS = 8
 
 
 @dataclass
@@ -22,16 +29,27 @@ class Runner:
     selection: Selection
     environment: Mapping[str, str]
     stop: threading.Event
+    cores: int = 1
+    """How many this card may use."""
 
     def __post_init__(self) -> None:
         self._configurations = list(self.suite.configurations(self.run))
+        self._by_name = {each.name: each for each in self._configurations or [Configuration("")]}
+        self._queues = CaseQueues(self._by_name)
+        self._lock = threading.Lock()
+        self._is_planned = False
+        self._start_up_seconds = 0.0
+        self._errors: list[CannotRun] = []
+        self._worker_count = 1
+        if self.suite.side_by_side and self.run.device == "sim" and not self.selection.ids:
+            self._worker_count = min(self.cores, MAX_WORKERS)
 
     def list_cases(self) -> list[Case]:
         with self._worker(Configuration("", {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})) as worker:
             return self.selection.apply(self._start(worker, "nothing").cases, self.run).cases
 
     def count_cards(self) -> int:
-        with self._worker((self._configurations or [Configuration("")])[0]) as worker:
+        with self._worker(next(iter(self._by_name.values()))) as worker:
             return int(self._start(worker, "count").environment["cards"])
 
     def run_cases(
@@ -39,39 +57,67 @@ class Runner:
         on_plan: Callable[[Ready, Plan], None],
         on_result: Callable[[CaseResult], None],
     ) -> None:
-        """The first worker also collects for the others: a start-up costs seconds."""
-        first, *others = self._configurations or [Configuration("")]
-        with self._worker(first) as worker:
-            ready = self._start(worker)
-            plan = self.selection.apply(ready.cases, self.run)
-            on_plan(ready, plan)
-            queues = {each.name: deque[Case]() for each in (first, *others)}
-            for case in plan.cases:
-                queues[case.configuration].append(case)
-            self._drain(worker, queues[first.name], on_result)
-        for configuration in (first, *others):
-            while queue := queues[configuration.name]:
-                with self._worker(configuration) as worker:
-                    self._start(worker)
-                    self._drain(worker, queue, on_result)
+        """Workers start before the cases are known, since a start-up costs seconds."""
+        first, *others = self._by_name.values()
+        likely = [first, *(c for c in others if self.run.reaches(c.level) and not c.opt_in)]
+        names = [likely[index % len(likely)].name for index in range(self._worker_count)]
+        for name in names:
+            self._queues.join(name)
+        tasks = [partial(self._keep_core_busy, name, on_plan, on_result) for name in names]
+        run_side_by_side(tasks, len(tasks), self.stop)
+        if self._errors:
+            raise self._errors[0]
+
+    def _keep_core_busy(
+        self,
+        name: str | None,
+        on_plan: Callable[[Ready, Plan], None],
+        on_result: Callable[[CaseResult], None],
+    ) -> None:
+        try:
+            while name is not None and not self._errors:
+                began = time.monotonic()
+                with self._worker(self._by_name[name]) as worker:
+                    ready = self._start(worker)
+                    self._start_up_seconds = time.monotonic() - began
+                    self._plan_once(ready, on_plan)
+                    self._drain(worker, name, on_result)
+                name = self._queues.join_neediest(self._start_up_seconds)
+        except NoSuchCard:
+            raise
+        except CannotRun as error:  # the end of this card, but of no other
+            self._errors.append(error)
+
+    def _plan_once(self, ready: Ready, on_plan: Callable[[Ready, Plan], None]) -> None:
+        """Every worker collects the cases of all configurations."""
+        with self._lock:
+            if not self._is_planned:
+                plan = self.selection.apply(ready.cases, self.run)
+                on_plan(ready, plan)
+                self._queues.fill(plan.cases)
+                self._is_planned = True
 
     def _worker(self, configuration: Configuration) -> Worker:
         run = replace(self.run, configuration=configuration.name)
-        return Worker(run, {**self.environment, **configuration.environment}, self.stop)
+        environment = {**self.environment, **configuration.environment}
+        if self._worker_count > 1:
+            environment.setdefault("OMP_NUM_THREADS", str(self.cores // self._worker_count))
+        return Worker(run, environment, self.stop)
 
     def _start(self, worker: Worker, probe: Probe = "card") -> Ready:
         return worker.start(self.suite.cases, self._configurations, self.selection.keyword, probe)
 
-    def _drain(
-        self, worker: Worker, queue: deque[Case], on_result: Callable[[CaseResult], None]
-    ) -> None:
-        """Run cases until the queue is empty or the worker is lost."""
-        if not queue:
-            return
-        configuration, card = queue[0].configuration, self.run.card
-        while queue and worker.usable:
-            case = queue.popleft()
-            result = worker.run_case(case, queue[0] if queue else None)
-            on_result(replace(result, area=case.area, configuration=configuration, card=card))
-        if worker.usable and (failure := worker.finish(f"{WORKER_EXIT}[{configuration}]")):
-            on_result(replace(failure, area=WORKER_EXIT, configuration=configuration, card=card))
+    def _drain(self, worker: Worker, name: str, on_result: Callable[[CaseResult], None]) -> None:
+        """Run cases until the configuration has no more or the worker is lost."""
+        card = self.run.card
+        first = case = self._queues.take(name)
+        while case and worker.usable:
+            # pytest must know the next case, to keep the fixtures that the two share.
+            following = self._queues.take(name)
+            result = worker.run_case(case, following)
+            self._queues.note_time(name, result.seconds)
+            on_result(replace(result, area=case.area, configuration=name, card=card))
+            case = following
+        self._queues.leave(name, reserved=case)
+        if first and worker.usable and (failure := worker.finish(f"{WORKER_EXIT}[{name}]")):
+            on_result(replace(failure, area=WORKER_EXIT, configuration=name, card=card))

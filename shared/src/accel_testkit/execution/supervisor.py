@@ -27,9 +27,10 @@ MAX_LOG_BYTES = 32 * 1024
 POLL_SECONDS = 0.05
 # These would change verdicts. Under CI, torch and Hypothesis behave as they do in no real job.
 _WITHHELD = re.compile(r"PYTEST_.*|CI")
-# Keeps the user's folder off sys.path, where a stray torch.py would be imported.
+# Keeps the user's folder off sys.path, where a stray torch.py would be imported. The garbage
+# collector is off until the first case, since it finds nothing and slows the import of torch.
 _BOOTSTRAP = (
-    "import sys; sys.path[:] = filter(None, sys.path); "
+    "import gc, sys; gc.disable(); sys.path[:] = filter(None, sys.path); "
     "from accel_testkit.workers.service import main; main()"
 )
 

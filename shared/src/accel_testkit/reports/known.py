@@ -1,37 +1,26 @@
-"""Known-failures files: the failures that a user accepts, each with a reason."""
+"""Known-failures files: the failures that a user accepts, and the defects that a suite ships."""
 
 from __future__ import annotations
 
-import codecs
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from accel_testkit.errors import UsageError
-from accel_testkit.files import read_limited
-from accel_testkit.results import CaseResult, Verdict
+from accel_testkit.files import read_text
+from accel_testkit.reports.conditions import Bound, facts_of, matches, read_heading
+from accel_testkit.results import CaseResult, Defect, Verdict
+
+__all__ = ["KnownFailure", "accept", "find_stale", "matches", "read_defects", "read_known"]
 
 MAX_BYTES = 16 * 2**20
+FIELDS = ("cause", "fixed", "workaround", "verdict", "message")
 _REASON_MARK = re.compile(r"\s#")
-
-
-def matches(pattern: str, text: str) -> bool:
-    """Only `*` is special: case ids are full of brackets."""
-    first, *rest = pattern.split("*")
-    if not rest:
-        return text == pattern
-    if not text.startswith(first):
-        return False
-    position = len(first)
-    for part in rest[:-1]:
-        position = text.find(part, position)
-        if position < 0:
-            return False
-        position += len(part)
-    return text[position:].endswith(rest[-1])
+_FIELD = re.compile(rf"(?P<name>defect|{'|'.join(FIELDS)}):(?:\s+(?P<value>.*))?")
+_FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.failed}
 
 
 @dataclass(frozen=True)
@@ -40,62 +29,152 @@ class KnownFailure:
     reason: str
     conditions: Mapping[str, str]
     """Patterns for the device, chip or package versions to which the entry is confined."""
+    bounds: tuple[Bound, ...] = ()
+    verdicts: tuple[Verdict, ...] = ()
+    """The failures that it expects. With none, any."""
+    messages: tuple[str, ...] = ()
+    """Patterns, of which the failure's message must hold one. With none, any."""
+    defect: Defect | None = None
 
     def applies_in(self, environment: Mapping[str, Any]) -> bool:
-        facts = {**environment, **environment.get("versions", {})}
-        return all(
-            key in facts and matches(pattern, str(facts[key]))
+        facts = facts_of(environment)
+        patterns_match = all(
+            key in facts and matches(pattern, facts[key])
             for key, pattern in self.conditions.items()
         )
+        return patterns_match and all(
+            bound.key in facts and bound.holds_for(facts[bound.key]) for bound in self.bounds
+        )
+
+    def covers(self, case: CaseResult) -> bool:
+        if not case.verdict.failed or not matches(self.pattern, case.id):
+            return False
+        if self.verdicts and case.verdict not in self.verdicts:
+            return False
+        # A dead worker leaves its message in its output.
+        text = case.reason if case.verdict is Verdict.FAIL else f"{case.reason}\n{case.log}"
+        return not self.messages or any(matches(f"*{each}*", text) for each in self.messages)
+
+
+@dataclass
+class _Block:
+    """A `defect:` line or a case's line, and the fields that are indented below it."""
+
+    subject: str
+    place: str
+    indent: int
+    is_defect: bool = False
+    reason: str = ""
+    heading: tuple[dict[str, str], tuple[Bound, ...]] = ({}, ())
+    parent: _Block | None = None
+    fields: dict[str, list[str]] = field(default_factory=dict)
+
+    def values(self, name: str) -> list[str]:
+        return self.fields.get(name) or (self.parent.values(name) if self.parent else [])
+
+    def text(self, name: str) -> str:
+        return " ".join(self.values(name))
 
 
 def read_known(path: Path) -> list[KnownFailure]:
-    entries = []
-    conditions: dict[str, str] = {}
-    for number, raw in enumerate(re.split(r"\r\n?|\n", _read_text(path)), start=1):
+    blocks = list(_read_blocks(path))
+    parents = {id(block.parent) for block in blocks if not block.is_defect}
+    for block in blocks:
+        if block.is_defect and id(block) not in parents:
+            raise UsageError(f"{block.place}: the defect has no case; indent its cases below it")
+    return [_entry(block) for block in blocks if not block.is_defect]
+
+
+def read_defects(path: Path, environment: Mapping[str, Any] | None = None) -> list[Defect]:
+    """The defects of a file, or those that it expects in an environment.
+
+    That is a report's, or one such as `{"device": "npu", "torch_npu": "2.10.0"}`.
+    """
+    defects: dict[str, Defect] = {}
+    for entry in read_known(path):
+        if entry.defect and (environment is None or entry.applies_in(environment)):
+            defects.setdefault(entry.defect.name, entry.defect)
+    return list(defects.values())
+
+
+def _read_blocks(path: Path) -> Iterator[_Block]:
+    heading: tuple[dict[str, str], tuple[Bound, ...]] = ({}, ())
+    defects: dict[str, _Block] = {}
+    open_blocks: list[_Block] = []
+    lines = re.split(r"\r\n?|\n", read_text(path, "known failures", MAX_BYTES))
+    for number, raw in enumerate(lines, start=1):
         line = raw.strip()
         if not line or line.startswith("#"):
             continue
         place = f"{path}, line {number}"
+        indent = len(raw.expandtabs()) - len(raw.expandtabs().lstrip())
+        open_blocks = [block for block in open_blocks if block.indent < indent]
         subject, *comment = (part.strip() for part in _REASON_MARK.split(line, maxsplit=1))
-        if subject.startswith("["):
-            conditions = _read_conditions(subject, place)
-        elif not any(comment):
-            raise UsageError(f"{place}: no reason is given; write `CASE  # why it is accepted`")
+        named = _FIELD.fullmatch(line)
+        if named and not named["value"]:
+            raise UsageError(f"{place}: `{named['name']}:` has no value")
+        if named and named["name"] == "defect":
+            name = subject.removeprefix("defect:").strip()
+            # Named again under another heading, a defect keeps the fields that it had.
+            block = _Block(name, place, indent, is_defect=True, parent=defects.get(name))
+            defects.setdefault(name, block)
+            open_blocks = [block]
+            yield block
+        elif named:
+            if not open_blocks:
+                raise UsageError(f"{place}: indent `{named['name']}:` below a case or a defect")
+            if named["name"] == "verdict":
+                _read_verdicts(named["value"], place)
+            open_blocks[-1].fields.setdefault(named["name"], []).append(named["value"])
+        elif subject.startswith("["):
+            heading, open_blocks = read_heading(subject, place), []
         else:
-            entries.append(KnownFailure(subject, comment[0], conditions))
-    return entries
+            if not comment and (word := re.match(r"([\w -]+):\s", subject)):
+                raise UsageError(f"{place}: {word[1]!r} is none of defect, {', '.join(FIELDS)}")
+            defect = next((block for block in open_blocks if block.is_defect), None)
+            block = _Block(subject, place, indent, False, "".join(comment), heading, defect)
+            open_blocks = [defect, block] if defect else [block]
+            yield block
 
 
-def _read_text(path: Path) -> str:
-    data = read_limited(path, "known failures", MAX_BYTES)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
-    if "\0" in text:
-        raise UsageError(f"{path}: holds NUL bytes, so it is not text; save the file as UTF-8")
-    return text
+def _read_verdicts(text: str, place: str) -> tuple[Verdict, ...]:
+    words = text.replace(",", " ").split()
+    for word in words:
+        if word not in _FAILURES:
+            raise UsageError(f"{place}: the verdict {word!r} is none of {', '.join(_FAILURES)}")
+    return tuple(_FAILURES[word] for word in words)
 
 
-def _read_conditions(heading: str, place: str) -> dict[str, str]:
-    pairs = [word.partition("=") for word in heading[1:-1].split()]
-    if not heading.endswith("]") or not all(key and value for key, _, value in pairs):
-        raise UsageError(f"{place}: a heading looks like `[device=cpu torch=2.13.*]`")
-    return {key: value for key, _, value in pairs}
+def _entry(block: _Block) -> KnownFailure:
+    cause = block.text("cause") or block.reason
+    if not cause and block.parent:
+        raise UsageError(f"{block.parent.place}: the defect has no `cause:` line")
+    if not cause:
+        raise UsageError(f"{block.place}: no reason is given; write `CASE  # why it is accepted`")
+    name = block.parent.subject if block.parent else block.reason or cause
+    return KnownFailure(
+        block.subject,
+        block.reason or cause,
+        *block.heading,
+        verdicts=_read_verdicts(block.text("verdict"), block.place),
+        messages=tuple(block.values("message")),
+        defect=Defect(name, cause, block.text("fixed"), block.text("workaround")),
+    )
 
 
-def accept(case: CaseResult, entries: Iterable[KnownFailure]) -> None:
-    """Turn a failure into `known` if an entry covers it."""
+def accept(case: CaseResult, entries: Iterable[KnownFailure]) -> KnownFailure | None:
+    """Turn a failure into `known` if an entry covers it, and return that entry."""
+    entry = find_entry(case, entries)
+    if entry:
+        case.reason = f"{entry.reason} ({case.verdict.value}: {case.reason})"
+        case.verdict = Verdict.KNOWN
+    return entry
+
+
+def find_entry(case: CaseResult, entries: Iterable[KnownFailure]) -> KnownFailure | None:
     if not case.verdict.failed:
-        return
-    for entry in entries:
-        if matches(entry.pattern, case.id):
-            case.reason = f"{entry.reason} ({case.verdict.value}: {case.reason})"
-            case.verdict = Verdict.KNOWN
-            return
+        return None
+    return next((entry for entry in entries if entry.covers(case)), None)
 
 
 def find_stale(
@@ -108,10 +187,14 @@ def find_stale(
     stale = []
     for entry in entries:
         ran = _matching(entry.pattern, verdicts_of)
-        if ran and not any(Verdict.KNOWN in verdicts_of[name] for name in ran):
-            stale.append(f"{entry.pattern}: did not fail")
-        elif not ran and not _matching(entry.pattern, existing):
+        verdicts = {verdict for name in ran for verdict in verdicts_of[name]}
+        if not ran and not _matching(entry.pattern, existing):
             stale.append(f"{entry.pattern}: matches no case")
+        elif ran and Verdict.KNOWN not in verdicts:
+            failed = any(verdict.failed for verdict in verdicts)
+            stale.append(
+                f"{entry.pattern}: {'failed in another way' if failed else 'did not fail'}"
+            )
     return stale
 
 

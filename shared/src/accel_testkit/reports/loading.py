@@ -11,7 +11,7 @@ from typing import Any
 from accel_testkit.context import LEVELS
 from accel_testkit.errors import UsageError
 from accel_testkit.files import read_limited
-from accel_testkit.results import FORMAT, CaseResult, Part, Report, Table, Verdict, area_of
+from accel_testkit.results import FORMAT, CaseResult, Defect, Part, Report, Table, Verdict, area_of
 
 MAX_BYTES = 2**30
 MAX_SECONDS = 1e9
@@ -104,7 +104,7 @@ _TEXTS = _list_of(_TEXT)
 _CASE = _record(
     CaseResult,
     {"id": _TEXT, "verdict": _one_of({verdict.value: verdict for verdict in Verdict})},
-    **dict.fromkeys(["reason", "repro", "area", "configuration", "log"], _TEXT),
+    **dict.fromkeys(["reason", "repro", "area", "configuration", "log", "defect"], _TEXT),
     seconds=_SECONDS,
     card=_COUNT,
     run=_COUNT,
@@ -138,6 +138,9 @@ _OPTIONAL = {
     "seconds": _SECONDS,
     "planned": _COUNT,
     "stale_known": _TEXTS,
+    "defects": _list_of(
+        _record(Defect, {"name": _TEXT}, cause=_TEXT, fixed=_TEXT, workaround=_TEXT)
+    ),
     "tables": _list_of(_TABLE),
     "cards": _list_of(_COUNT),
     "shard": _part(first=1),

@@ -105,6 +105,7 @@ def _combine(runs: list[Report]) -> Report:
         planned=sum(run.planned for run in runs),
         filtered=any(run.filtered for run in runs),
         runs=[replace(run, cases=[]) for run in runs],
+        defects=list(dict.fromkeys(defect for run in runs for defect in run.defects)),
     )
     report.environment["versions"] = versions_in(report)
     stale: Counter[tuple[str, str]] = Counter()

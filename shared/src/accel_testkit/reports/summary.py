@@ -22,12 +22,14 @@ CHANGE_TITLES = {
 
 def conclusion(report: Report) -> str:
     """One sentence on what the run does and does not show."""
+    names = dict.fromkeys(defect.name for defect in report.defects)
+    defects = f" Known defects: {some_of(names)}." if names else ""
     if objections := report.objections():
-        return f"NOT QUALIFIED: {'; '.join(objections)}."
+        return f"NOT QUALIFIED: {'; '.join(objections)}.{defects}"
     counts = report.counts()
     unproven = counts.total() - counts[Verdict.PASS]
     exception = f", except for {counted(unproven, 'result')} that did not pass" * bool(unproven)
-    return f"QUALIFIED at level {report.level}{_scope(report)}{exception}."
+    return f"QUALIFIED at level {report.level}{_scope(report)}{exception}.{defects}"
 
 
 def _scope(report: Report) -> str:
@@ -59,6 +61,21 @@ def count_reasons(report: Report) -> Counter[tuple[Verdict, str]]:
         for case in report.cases
         if case.verdict in (Verdict.FALLBACK, Verdict.UNSUPPORTED)
     )
+
+
+def defect_table(report: Report) -> Table:
+    met = Counter(case.defect for case in report.cases)
+    rows = [
+        [
+            defect.name,
+            str(met[defect.name]),
+            "" if defect.cause == defect.name else defect.cause,
+            defect.fixed,
+            defect.workaround,
+        ]
+        for defect in report.defects
+    ]
+    return Table("Known defects", ["defect", "cases", "cause", "fixed in", "workaround"], rows)
 
 
 def accusation(suspect: Suspect) -> str:

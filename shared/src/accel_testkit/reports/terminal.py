@@ -22,6 +22,7 @@ from accel_testkit.reports.summary import (
     comparison_tally,
     conclusion,
     count_reasons,
+    defect_table,
     tally,
 )
 from accel_testkit.results import CaseResult, Comparison, Report, Table, Verdict
@@ -108,6 +109,8 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
     # A fleet has the tables of every node, which are better read on the page.
     for table in () if report.runs else report.tables:
         print_table(console, table)
+    if report.defects:
+        print_table(console, defect_table(report))
     for (verdict, reason), count in count_reasons(report).most_common(REASONS_SHOWN):
         console.print(f"{count} {verdict.value}: {printable(reason)}", style="yellow")
     failures = report.failures()
@@ -117,6 +120,8 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
         if case.verdict is not Verdict.FAIL:
             lines += _top_of_stack(case.log)
         console.print(textwrap.indent("\n".join(lines), "  "))
+        if case.defect:
+            console.print(f"  known defect: {printable(case.defect)}", style="yellow")
         console.print(f"  reproduce: {printable(case.repro)}", style="cyan")
     if len(failures) > FAILURES_SHOWN:
         console.print(f"\n... and {len(failures) - FAILURES_SHOWN} more failures")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import gc
 import json
 import os
 import signal
@@ -120,6 +121,8 @@ class Service:
         return Case(item.nodeid, configuration or "", level, matches_keyword)
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
+        gc.freeze()
+        gc.enable()
         matching = set(session.items)
         cases = (self.describe(item, item in matching) for item in self.collected)
         self.channel.send(Ready([case for case in cases if case], self.environment))
