@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
 from acl_sim.toolkit import build_toolkit
+from acl_sim.toolkit.custom import with_users_operators
 
 HOME_VARIABLE = "ACL_SIM_HOME"
 
@@ -24,6 +25,7 @@ def activate(
     """
     variables = runtime_variables({**(defaults or {}), **chosen_settings(environment)})
     home = build_toolkit()
+    environment = with_users_operators({**environment, **variables}, home)
     libraries = str(home / "lib64")
     others = environment.get("LD_LIBRARY_PATH", "").split(":")
     search_path = [libraries, *(folder for folder in others if folder not in ("", libraries))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -47,6 +48,14 @@ def _schedule(text: str) -> str:
     return text
 
 
+def _files(text: str) -> str:
+    paths = text.split(os.pathsep)
+    for path in paths:
+        if not os.path.isfile(path):
+            raise ValueError(f"there is no file {path!r}")
+    return os.pathsep.join(map(os.path.abspath, paths))
+
+
 def _fault(text: str) -> str:
     if text not in all_faults():
         raise ValueError(f"{text!r} is not a fault; `acl-sim faults` lists them")
@@ -80,6 +89,8 @@ SETTINGS = {
         Setting("seed", "N", _whole_number(0, 2**63 - 1), "seeds the random schedule (0)"),
         Setting("check", None, _whole_number(0, 1), "report races, bad accesses and stuck waits"),
         Setting("patience", "S", _seconds, "seconds before --check calls a wait stuck (5)"),
+        Setting("lenient", None, _whole_number(0, 1), "only warn of calls that a card refuses"),
+        Setting("operators", "FILE", _files, "add the operators of this Python file"),
         Setting("fault", "NAME", _fault, "plant a fault of `acl-sim faults`"),
         Setting("fault_card", "N", _whole_number(0, MAX_CARDS - 1), "on this card only"),
     ]

@@ -1,6 +1,7 @@
 """Arithmetic, comparison and logic on each element."""
 
-from acl_sim.operators.signature import Operator, op
+from acl_sim.operators.row.facts import FAMILIES
+from acl_sim.operators.signature import Kernels, Operator, op
 
 # ATen has each under the same name, in lower case.
 UNARY = """
@@ -50,10 +51,31 @@ OUT_OF_PLACE = """
     LeftShifts LogAddExp LogAddExp2 LogicalXor Maximum Minimum Neg Polar RightShift Round
     Sign Signbit Trunc XLogYTensor
 """
+# From ops-math's op_api sources: aclnn_add.cpp, aclnn_sub.cpp, aclnn_rsub.cpp and their kin.
+AXPY = dict.fromkeys(FAMILIES, ("float32", "float16", "int32"))
+FLOATS = ("float32", "float16", "bfloat16")
+SUB_ON_950 = (*FLOATS, "int8", "int32", "int64")
+PROMOTING = Kernels(promotes=True)
+PROMOTING_VIEWS = Kernels(promotes=True, takes_views=["950"])
+ADD = Kernels(
+    promotes=True, takes_views=["950"], axpy={**AXPY, "950": (*SUB_ON_950, "uint8", "bool")}
+)
+SUB = Kernels(promotes=True, axpy={**dict.fromkeys(FAMILIES, FLOATS), "950": SUB_ON_950})
+RSUB = Kernels(promotes=True, axpy={"950": SUB_ON_950})
+ADD_V3 = Kernels(promotes=True, axpy=AXPY)
+KERNELS = {
+    "Add": ADD,
+    "Adds": ADD,
+    "Sub": SUB,
+    "Subs": SUB,
+    "Mul": PROMOTING_VIEWS,
+    "Div": PROMOTING_VIEWS,
+}
 
 
 def both_forms(name: str, signature: str, body: str) -> list[Operator]:
-    return op(name, signature, body, in_place=name not in OUT_OF_PLACE.split())
+    in_place = name not in OUT_OF_PLACE.split()
+    return op(name, signature, body, in_place=in_place, kernels=KERNELS.get(name, PROMOTING))
 
 
 ROWS = [
@@ -72,9 +94,14 @@ ROWS = [
     both_forms("Muls", "x, y: Scalar, out", "torch.mul"),
     both_forms("Div", "x, y, out", "torch.div(x, y, out=out)"),
     both_forms("Divs", "x, y: Scalar, out", "torch.div"),
-    op("Rsub", "x, y, alpha: Scalar, out", "torch.rsub(x, y, alpha=alpha)"),
-    op("Rsubs", "x, y: Scalar, alpha: Scalar, out", "torch.rsub"),
-    op("AddV3", "x: Scalar, other, alpha: Scalar, out", "torch.add(torch.mul(other, alpha), x)"),
+    op("Rsub", "x, y, alpha: Scalar, out", "torch.rsub(x, y, alpha=alpha)", kernels=RSUB),
+    op("Rsubs", "x, y: Scalar, alpha: Scalar, out", "torch.rsub", kernels=RSUB),
+    op(
+        "AddV3",
+        "x: Scalar, other, alpha: Scalar, out",
+        "torch.add(torch.mul(other, alpha), x)",
+        kernels=ADD_V3,
+    ),
     op("DivMod", "x, other, mode: int32, out", ROUNDED_DIVISION, in_place=True),
     op("DivMods", "x, other: Scalar, mode: int32, out", ROUNDED_DIVISION, in_place=True),
     op("PowScalarTensor", "x: Scalar, other, out", "torch.pow"),

@@ -1,18 +1,25 @@
 """Matrix products and factorisations. `_cube_math` permits a lower precision, which is not used."""
 
-from acl_sim.operators.signature import op
+from acl_sim.operators.row.facts import FAMILIES
+from acl_sim.operators.signature import Kernels, op
 
+# The cube unit reads a transposed matrix where it lies.
+CUBE = Kernels(takes_views=FAMILIES)
 PRODUCTS = {"Mm": "mm", "Matmul": "matmul", "BatchMatMul": "bmm", "Mv": "mv"}
 SUMS_OF_PRODUCTS = {"Addmm": "addmm", "Addbmm": "addbmm", "Baddbmm": "baddbmm"}
 
 ROWS = [
-    *(op(name, "x, y, out, _cube_math: int8", f"torch.{aten}") for name, aten in PRODUCTS.items()),
+    *(
+        op(name, "x, y, out, _cube_math: int8", f"torch.{aten}", kernels=CUBE)
+        for name, aten in PRODUCTS.items()
+    ),
     *(
         op(
             name,
             "x, a, b, beta: Scalar, alpha: Scalar, out, _cube_math: int8",
             f"torch.{aten}(x, a, b, beta=beta, alpha=alpha)",
             in_place=name == "Addmm",
+            kernels=CUBE,
         )
         for name, aten in SUMS_OF_PRODUCTS.items()
     ),

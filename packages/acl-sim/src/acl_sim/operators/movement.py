@@ -1,11 +1,11 @@
 """Operators that fill, copy or rearrange."""
 
-from acl_sim.operators.signature import op
+from acl_sim.operators.signature import Kernels, op
 
 RANGE = "start: Scalar, end: Scalar"
 
 ROWS = [
-    op("InplaceCopy", "x: Out, source", "x.copy_(source)"),
+    op("InplaceCopy", "x: Out, source", "x.copy_(source)", kernels=Kernels(count=0)),
     op("Cast", "x, dtype: dtype, out", "x.to(dtype)"),
     op("InplaceZero", "x: Out", "x.zero_()"),
     op("InplaceOne", "x: Out", "x.fill_(1)"),

@@ -1,144 +1,152 @@
-"""The notation of the operator table.
+"""The notation of the operator table. docs/acl-sim-operators.md has an example of a whole row.
 
-    op("Add", "x, other, alpha: Scalar, out", "torch.add(x, other, alpha=alpha)", in_place=True)
+    op("Flip", "self, dims: int[], out", "torch.flip")
 
-The parameters are those of `aclnnAddGetWorkspaceSize`, in order, without the last two. One with no
-type is a tensor that is read, except `out`. The body is TorchScript: an expression, or statements
-that end in `return`. It gives one value for each written parameter. A bare `torch.name` is called
-with the parameters that are read, in order, except those whose names start with an underscore.
-Passing `out=out` saves a copy.
+**Signature.** The parameters of `aclnnFlipGetWorkspaceSize`, under the vendor's names, without the
+last two. One with no type is a tensor that is read, except `out`. TYPES has the other types.
+
+**Body.** It gives one value for each written parameter, or None to leave one alone. It is one of:
+
+- a bare `torch.name`, which is called with the parameters that are read and not declared unused;
+- an expression, in which `out=out` saves a copy, and which may call the functions of `uses`;
+- a function, written with the names of `row/language.py`. It takes the parameters that it names,
+  where `atten_mask` stands for `attenMaskOptional`. One that the row lacks needs a default.
+
+The table's bodies run as TorchScript, so they keep to its part of Python. Users' functions do not.
+
+**Rules** are checked when the call is planned. Types and highest ranks come from `row/facts.txt`,
+and `Options` adds the rest. A parameter that the body does not use stands in `ignored` or `only`.
 
     aclop("ReduceSum", "x, axes, keep_dims: bool, out", "x.sum(ints(axes), keep_dims)")
 
 This is a row for `aclopCompileAndExecute`. Its tensors take the call's inputs and outputs in turn,
 and a list takes all the inputs. Any other parameter is the attribute of that name, and is zero if
-that is absent. A call with an attribute that the row does not name is refused; one that changes no
-result is named with an underscore in front.
+that is absent. A call with an attribute that the row does not name is not modelled.
 """
 
 from __future__ import annotations
 
+import inspect
 import re
 import textwrap
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypedDict
+
+from acl_sim.operators.row.facts import DTYPES
+from acl_sim.operators.row.language import Tensor
+from acl_sim.operators.row.model import TYPES, Function, Kernels, Operator, Parameter, Type
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+__all__ = ["ABSENT", "TYPES", "Kernels", "Operator", "Parameter", "Type", "aclop", "ints", "op"]
+
+# In `only`: an optional parameter that must be null or empty.
+ABSENT = (None,)
 
 
-@dataclass(frozen=True)
-class Type:
-    kind: str
-    """An aclsimKind of native/bridge/row.h."""
-    in_script: str
-    in_c: str = "const void *"
-    optional: bool = False
-    written: bool = False
-
-    @property
-    def member(self) -> str:
-        """Of aclsimValue."""
-        if self.in_c.endswith("*"):
-            return "pointer"
-        return "real" if self.kind == "REAL" else "integer"
-
-
-TYPES = {
-    "Tensor": Type("TENSOR", "Tensor"),
-    "Tensor?": Type("TENSOR", "Optional[Tensor]", optional=True),
-    "Tensor[]": Type("TENSORS", "List[Tensor]"),
-    "Tensor?[]": Type("TENSORS", "List[Optional[Tensor]]", optional=True),
-    "Out": Type("TENSOR", "Tensor", written=True),
-    "Out?": Type("TENSOR", "Optional[Tensor]", optional=True, written=True),
-    "Out[]": Type("TENSORS", "List[Tensor]", written=True),
-    "Scalar": Type("SCALAR", "number"),
-    "Scalar?": Type("SCALAR", "Optional[number]", optional=True),
-    "Scalar[]": Type("SCALARS", "List[number]"),
-    "int[]": Type("INTS", "List[int]"),
-    "int[]?": Type("INTS", "Optional[List[int]]", optional=True),
-    "bool[]": Type("BOOLS", "List[bool]"),
-    "bool[]?": Type("BOOLS", "Optional[List[bool]]", optional=True),
-    "int": Type("INT", "int", "int64_t"),
-    "int32": Type("INT", "int", "int32_t"),
-    "int8": Type("INT", "int", "int8_t"),
-    "bool": Type("BOOL", "bool", "_Bool"),
-    "float": Type("REAL", "float", "float"),
-    "double": Type("REAL", "float", "double"),
-    "str": Type("TEXT", "str"),
-    "str?": Type("TEXT", "Optional[str]", optional=True),
-    "dtype": Type("DTYPE", "int", "int32_t"),
-    "dtype?": Type("DTYPE", "Optional[int]", "int32_t", optional=True),
-}
-# An aclop call passes sizes and axes as tensors.
-INTS = """
-def ints(x: Tensor):
-    values: List[int] = x.long().reshape([-1]).tolist()
-    return values
-"""
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str
-    type: Type
-
-
-@dataclass(frozen=True)
-class Operator:
-    name: str
-    parameters: tuple[Parameter, ...]
-    body: str
-    sets_shapes: bool = False
+class Options(TypedDict, total=False):
+    rules: Sequence[Function]
+    """Functions that take parameters as a body does, but see no values in the tensors. Each may
+    call `sim.refuse` or `sim.not_modelled`. Keep the two apart: --lenient ends one at a refusal."""
+    dtypes: Mapping[str, Collection[str]]
+    ranks: Mapping[str, Collection[int]]
+    formats: Mapping[str, Collection[str]]
+    allowed: Mapping[str, Collection[object]]
+    """These four say, by parameter, what a card takes."""
+    only: Mapping[str, Collection[object]]
+    """The values that are modelled."""
+    ignored: Mapping[str, str]
+    """Why the parameter changes no result. A name that starts with an underscore is ignored too."""
+    in_float32: bool
+    """The body gets half-precision tensors as float32, and its results are rounded once."""
+    kernels: Kernels
+    sets_shapes: bool
     """The shapes of its results depend on the data, so the call waits for them."""
-    uses: str = ""
-    """TorchScript functions that the body calls."""
-
-    @property
-    def is_compiled(self) -> bool:
-        return self.name.startswith("aclop")
-
-    @property
-    def script(self) -> str:
-        body = textwrap.dedent(self.body).strip()
-        statements = body if "return " in body else f"return {body}"
-        parameters = ", ".join(f"{each.name}: {each.type.in_script}" for each in self.parameters)
-        kernel = f"def kernel({parameters}):\n{textwrap.indent(statements, '    ')}\n"
-        return f"{textwrap.dedent(self.uses)}\n{kernel}"
+    uses: str | Sequence[Function]
+    replaces: bool
+    """A user's row takes the place of the table's."""
 
 
 def op(
     name: str,
     signature: str,
-    body: str,
+    body: str | Function,
     *,
     in_place: bool = False,
-    sets_shapes: bool = False,
-    uses: str = "",
+    **options: Unpack[Options],
 ) -> list[Operator]:
     """`in_place` adds `aclnnInplace<name>`, which writes its first parameter."""
-    parameters = tuple(map(_parameter, signature.split(",")))
-    if re.fullmatch(r"torch\.\w+", body):
-        passed = [each.name for each in parameters if not each.type.written and each.name[0] != "_"]
-        body = f"{body}({', '.join(passed)})"
-    operator = Operator(f"aclnn{name}", parameters, body, sets_shapes, uses)
-    if not in_place:
-        return [operator]
-    first, *others = (each for each in parameters if each.name != "out")
-    written = replace(first, type=replace(first.type, written=True))
-    in_place_form = replace(
-        operator,
-        name=f"aclnnInplace{name}",
-        parameters=(written, *others),
-        body=body.replace("out=out", f"out={first.name}"),
-    )
-    return [operator, in_place_form]
+    parameters = tuple(_parameter(name, each) for each in signature.split(","))
+    operator = Operator(f"aclnn{name.removeprefix('aclnn')}", parameters, body, **options)
+    _validate(operator)
+    if isinstance(body, str) and re.fullmatch(r"(torch|aten)\.\w+", body):
+        unused = {*operator.ignored, *operator.only}
+        read = [each.name for each in parameters if not each.type.written]
+        passed = [each for each in read if each not in unused and not each.startswith("_")]
+        operator = replace(operator, body=f"{body}({', '.join(passed)})")
+    return [operator, _in_place_form(operator)] if in_place else [operator]
 
 
 def aclop(
-    name: str, signature: str, body: str, *, sets_shapes: bool = False, uses: str = ""
+    name: str, signature: str, body: str | Function, **options: Unpack[Options]
 ) -> list[Operator]:
-    uses = INTS + textwrap.dedent(uses)
-    (operator,) = op(name, signature, body, sets_shapes=sets_shapes, uses=uses)
-    return [replace(operator, name=f"aclop{name}")]
+    (operator,) = op(name, signature, body, **options)
+    if operator.uses and isinstance(operator.uses, str):
+        source = inspect.getsource(ints).replace("list[", "List[")
+        return [
+            replace(operator, name=f"aclop{name}", uses=source + textwrap.dedent(operator.uses))
+        ]
+    functions = [] if isinstance(operator.uses, str) else operator.uses
+    return [replace(operator, name=f"aclop{name}", uses=[ints, *functions])]
 
 
-def _parameter(declaration: str) -> Parameter:
+def ints(x: Tensor) -> list[int]:
+    """An aclop call passes sizes and axes as tensors."""
+    values: list[int] = x.long().reshape([-1]).tolist()
+    return values
+
+
+def _in_place_form(operator: Operator) -> Operator:
+    """It lacks the last parameter that is written."""
+    out = [each for each in operator.parameters if each.type.written][-1]
+    first, *others = (each for each in operator.parameters if each is not out)
+    body = operator.body
+    return replace(
+        operator,
+        name=f"aclnnInplace{operator.name.removeprefix('aclnn')}",
+        parameters=(replace(first, type=replace(first.type, written=True)), *others),
+        body=body.replace(f"out={out.name}", f"out={first.name}")
+        if isinstance(body, str)
+        else body,
+    )
+
+
+def _parameter(operator: str, declaration: str) -> Parameter:
     name, _, type_name = (part.strip() for part in declaration.partition(":"))
-    return Parameter(name, TYPES[type_name or ("Out" if name == "out" else "Tensor")])
+    type_name = type_name or ("Out" if name == "out" else "Tensor")
+    if not name.isidentifier() or type_name not in TYPES:
+        raise ValueError(
+            f"{operator}: {declaration.strip()!r} is not a name with one of the types "
+            + ", ".join(TYPES)
+        )
+    return Parameter(name, TYPES[type_name])
+
+
+def _validate(operator: Operator) -> None:
+    if not re.fullmatch(r"\w+", operator.name, re.ASCII):
+        raise ValueError(f"{operator.name!r} cannot be the name of a C function")
+    names = [each.name for each in operator.parameters]
+    if len(set(names)) < len(names):
+        raise ValueError(f"{operator.name}: two parameters have the same name")
+    of_tensors = {*operator.dtypes, *operator.ranks, *operator.formats}
+    if unknown := {*of_tensors, *operator.allowed, *operator.only, *operator.ignored} - set(names):
+        raise ValueError(f"{operator.name}: the signature has no {', '.join(sorted(unknown))}")
+    if others := of_tensors - {p.name for p in operator.parameters if p.type.holds_tensors}:
+        raise ValueError(f"{operator.name}: {', '.join(sorted(others))} is not a tensor")
+    if unknown := {each for listed in operator.dtypes.values() for each in listed} - DTYPES.keys():
+        raise ValueError(
+            f"{operator.name}: {', '.join(sorted(map(str, unknown)))} is not one of the types "
+            + ", ".join(DTYPES)
+        )

@@ -5,11 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from acl_sim.operators.signature import Operator
+from acl_sim.operators.row.facts import DTYPES, FAMILIES, Limits, facts_of
+from acl_sim.operators.row.model import Function, Operator
+from acl_sim.operators.row.script import body_script, declared_rule_scripts, function_script
+from acl_sim.operators.row.user import python_name
 
 ROW = """
 static const aclsimParameter {name}_parameters[] = {{{descriptions}}};
-static aclsimRow {name}_row = {{"{name}", {name}_parameters, {count}, {script}, {sets_shapes}, 0}};
+static aclsimCode {name}_rules[] = {{{rules}{{0, 0, 0}}}};
+static aclsimRow {name}_row = {{"{name}", {name}_parameters, {count}, {body}, {name}_rules,
+    {rule_count}, {kernels}, {sets_shapes}, {in_float32}, 0}};
 """
 COMPILED = """
 __attribute__((constructor)) static void add_{name}(void) {{ aclsimAddCompiledRow(&{name}_row); }}
@@ -24,8 +29,7 @@ ACLSIM_API __typeof__({name}GetWorkspaceSize) {name}GetMaxWorkspaceSize
     __attribute__((alias("{name}GetWorkspaceSize")));
 
 ACLSIM_API int {name}(void *workspace, uint64_t size, void *executor, void *stream) {{
-    (void)workspace, (void)size;
-    return aclsimExecute(executor, stream);
+    return aclsimExecute(workspace, size, executor, stream);
 }}
 """
 FAILING = 'ACLSIM_API int {symbol}(void) {{ return aclsimNotModelled("{name}"); }}\n'
@@ -44,20 +48,69 @@ def failing_functions(names: Iterable[str], *suffixes: str) -> str:
 
 
 def _operator(operator: Operator) -> str:
+    facts = facts_of(operator)
     descriptions, declarations, values = [], [], []
-    for place, parameter in enumerate(operator.parameters):
+    for place, (name, parameter) in enumerate(
+        zip(facts.parameters, operator.parameters, strict=True)
+    ):
         type_ = parameter.type
+        limits = _braces(_limits(facts.limits.get((name, each), Limits())) for each in FAMILIES)
+        kind = f"ACLSIM_{type_.kind}"
         descriptions.append(
-            f'{{"{parameter.name}", ACLSIM_{type_.kind}, {type_.optional:d}, {type_.written:d}}}'
+            _braces([f'"{name}"', kind, int(type_.optional), int(type_.written), limits])
         )
         declarations.append(f"{type_.in_c} argument{place}")
         values.append(f"{{.{type_.member} = argument{place}}}")
+    rules = [_script(script) for script in declared_rule_scripts(operator)]
+    rules += [_function(operator, rule) for rule in operator.rules]
+    body = operator.body
     return (ROW + (COMPILED if operator.is_compiled else ACLNN)).format(
         name=operator.name,
         count=len(operator.parameters),
-        script=json.dumps(operator.script),
+        body=_script(body_script(operator)) if isinstance(body, str) else _function(operator, body),
+        rules="".join(f"{rule}, " for rule in rules),
+        rule_count=len(rules),
+        kernels=0 if operator.is_compiled else _kernels(operator),
         sets_shapes=int(operator.sets_shapes),
+        in_float32=int(operator.in_float32),
         descriptions=", ".join(descriptions),
         declarations=", ".join(declarations),
         values=", ".join(values),
     )
+
+
+def _script(script: str) -> str:
+    return _braces([json.dumps(script, ensure_ascii=False), 0, 0])
+
+
+def _function(operator: Operator, function: Function) -> str:
+    if operator.is_users:
+        return _braces([0, f'"{python_name(operator, function)}"', 0])
+    return _script(function_script(operator, function))
+
+
+def _limits(limits: Limits) -> str:
+    ranks = [limits.max_rank, limits.max_strided_rank]
+    return _braces([_dtype_bits(limits.dtypes), *ranks, int(limits.refuses_private_formats)])
+
+
+def _kernels(operator: Operator) -> str:
+    kernels = operator.kernels
+    names = [each.name for each in operator.parameters]
+    fields = [
+        kernels.count,
+        kernels.workspace,
+        int(kernels.promotes),
+        _braces(int(family in kernels.takes_views) for family in FAMILIES),
+        names.index("alpha") if kernels.axpy else -1,
+        _braces(_dtype_bits((kernels.axpy or {}).get(family, ())) for family in FAMILIES),
+    ]
+    return f"&(const aclsimKernels){_braces(fields)}"
+
+
+def _dtype_bits(dtypes: Iterable[str]) -> int:
+    return sum(1 << DTYPES[name] for name in dtypes)
+
+
+def _braces(fields: Iterable[object]) -> str:
+    return "{" + ", ".join(map(str, fields)) + "}"

@@ -39,11 +39,13 @@ def operators_called_by(stack: Stack) -> set[str]:
 
 
 def write_operators(stack: Stack, folder: Path) -> None:
-    """If an operator is absent, torch_npu tries an older one and fails under another name."""
+    """One that is not modelled fails by name, unless torch_npu has a way round its absence."""
     from acl_sim.operators import OPERATORS
+    from acl_sim.operators.row.facts import all_facts
     from acl_sim.toolkit.generated import failing_functions, operator_functions
 
-    absent = operators_called_by(stack) - OPERATORS.keys()
+    with_fallback = {name for name, facts in all_facts().items() if facts.has_fallback}
+    absent = operators_called_by(stack) - OPERATORS.keys() - with_fallback
     rows = [each for each in OPERATORS.values() if not each.is_compiled]
     source = operator_functions(rows) + failing_functions(absent, "GetWorkspaceSize")
     _link(folder / "libopapi.so", source, [BRIDGE])

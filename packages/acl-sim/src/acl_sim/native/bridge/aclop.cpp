@@ -8,6 +8,7 @@
 #include <variant>
 
 #include "descriptors.h"
+#include "errors.h"
 #include "row.h"
 #include "runtime/base/abi.h"
 
@@ -27,12 +28,9 @@ struct DataBuffer {
     size_t size;
 };
 
-using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>>;
+using Attribute = std::variant<std::monostate, int64_t, double, std::string, std::vector<int64_t>,
+                               std::vector<double>>;
 using Attributes = std::map<std::string, Attribute>;
-
-struct NotModelled {
-    std::string what;
-};
 
 auto &compiled_rows() {
     static auto &rows = *new std::map<std::string, aclsimRow *>;
@@ -90,6 +88,7 @@ private:
             0,
             static_cast<int64_t>(buffer.size / c10::elementSize(type)),
             tensor.is_on_host,
+            tensor.format,
         };
         return &owned_.emplace_back(described, &tensor).first;
     }
@@ -114,11 +113,12 @@ aclsimValue attribute_value(const aclsimParameter &parameter, const Attributes &
         case ACLSIM_REAL: return {.real = std::get<double>(attribute)};
         case ACLSIM_TEXT: return {.pointer = std::get<std::string>(attribute).c_str()};
         case ACLSIM_INTS: return {.pointer = &std::get<std::vector<int64_t>>(attribute)};
+        case ACLSIM_REALS: return {.pointer = &std::get<std::vector<double>>(attribute)};
         default: return {.integer = std::get<int64_t>(attribute)};
     }
 }
 
-// A row must name every attribute, with an underscore if it changes no result.
+// A row must name every attribute.
 void require_known(const aclsimRow &row, const Attributes &attributes) {
     const std::span parameters(row.parameters, row.parameter_count);
     for (const auto &[name, value] : attributes) {
@@ -127,14 +127,16 @@ void require_known(const aclsimRow &row, const Attributes &attributes) {
         };
         const bool is_compiler_hint = name.starts_with('_');
         if (!is_compiler_hint && std::none_of(parameters.begin(), parameters.end(), names_it))
-            throw NotModelled{" with the attribute " + name};
+            throw NotModelled("the attribute " + name);
     }
 }
 
 int execute(const std::string &type, Operands inputs, Operands outputs,
             const Attributes &attributes, void *stream) {
     const auto found = compiled_rows().find("aclop" + type);
-    if (found == compiled_rows().end()) throw NotModelled{};
+    if (found == compiled_rows().end()) {
+        return aclsimNotModelled(("the compiled (aclop) operator " + type).c_str());
+    }
     aclsimRow &row = *found->second;
     require_known(row, attributes);
     if (type == "ViewCopy") outputs.replace(inputs.take_view());
@@ -152,11 +154,11 @@ int execute(const std::string &type, Operands inputs, Operands outputs,
             values.push_back(attribute_value(parameter, attributes));
         }
     }
-    if (!inputs.empty() || !outputs.empty()) throw NotModelled{" with this many tensors"};
+    if (!inputs.empty() || !outputs.empty()) throw NotModelled("this many tensors");
     uint64_t workspace;
     void *executor;
     if (const int status = aclsimPlan(&row, values.data(), &workspace, &executor)) return status;
-    const int status = aclsimExecute(executor, stream);
+    const int status = aclsimExecute(nullptr, 0, executor, stream);
     if (row.sets_shapes) outputs.report_shapes();
     return status;
 }
@@ -185,7 +187,8 @@ ACL_API int aclopCompileAndExecute(const char *type, int input_count, TensorDesc
         return execute(type, {input_count, inputs, sources}, {output_count, outputs, targets},
                        attributes ? *attributes : Attributes(), stream);
     } catch (const NotModelled &form) {
-        const std::string name = c10::str("the compiled (aclop) operator ", type, form.what);
+        const std::string name =
+            c10::str("the compiled (aclop) operator ", type, " with ", form.what());
         return aclsimNotModelled(name.c_str());
     } catch (const std::exception &error) {
         return aclsimFail(ACL_ERROR_INVALID_PARAM, c10::str(type, ": ", error.what()).c_str());
@@ -253,12 +256,16 @@ ACL_API int aclopSetAttrListInt(Attributes *attributes, const char *key, int cou
     return set_attribute(attributes, key, std::vector<int64_t>(values, values + count));
 }
 
+ACL_API int aclopSetAttrListFloat(Attributes *attributes, const char *key, int count,
+                                  const float *values) {
+    return set_attribute(attributes, key, std::vector<double>(values, values + count));
+}
+
 // No row reads these types, so only the name is kept, for the refusal.
 #define UNREAD_ATTRIBUTE(name) \
     ACL_API int name(Attributes *all, const char *key, ...) { return set_attribute(all, key, {}); }
 
 UNREAD_ATTRIBUTE(aclopSetAttrListBool)
-UNREAD_ATTRIBUTE(aclopSetAttrListFloat)
 UNREAD_ATTRIBUTE(aclopSetAttrListListInt)
 
 }  // namespace aclsim

@@ -1,173 +1,120 @@
 // One call of an operator: planned from its descriptors, launched, and later run by ATen.
 #include <ATen/EmptyTensor.h>
-#include <ATen/record_function.h>
-#include <c10/core/GradMode.h>
-#include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include "descriptors.h"
-#include "script.h"
+#include <atomic>
+
+#include "call.h"
+#include "code.h"
+#include "errors.h"
+#include "plain_cpu.h"
 
 extern "C" int aclrtSynchronizeStream(void *stream);
 
 namespace aclsim {
 namespace {
 
-constexpr int ACLNN_ERR_PARAM_INVALID = 161002;
-constexpr int absent = -1;
+// A kernel leaves this much of its workspace as NaNs, so that another user of it notices.
+constexpr uint64_t spoiled_workspace_bytes = 4096;
 
-struct View {
-    View(const TensorDescriptor &descriptor, c10::ScalarType type, bool is_written)
-        : descriptor(descriptor), type(type), is_written(is_written) {}
-
-    TensorDescriptor descriptor;
-    c10::ScalarType type;
-    bool is_written;
-};
-
-struct Argument {
-    c10::IValue value;               // unless it is made of tensors on the card
-    c10::SmallVector<int, 2> views;  // each a place in Executor::views_, or absent
-};
-
-// Kernels run on whichever thread waits, and must not see its autograd, autocast or Python modes.
-class PlainCpuScope {
-    static c10::DispatchKeySet excluded() {
-        return c10::autograd_dispatch_keyset_with_ADInplaceOrView | c10::autocast_dispatch_keyset |
-               c10::python_ks;
-    }
-    c10::impl::ForceDispatchKeyGuard keys_{c10::DispatchKeySet(c10::DispatchKey::BackendSelect),
-                                           excluded()};
-    c10::NoGradGuard no_grad_;
-    std::optional<at::DisableRecordFunctionGuard> no_profiling_;
-
-public:
-    PlainCpuScope() {
-        if (at::hasCallbacks()) no_profiling_.emplace();  // the guard itself is slow
-    }
-};
-
-// Making a tensor costs as much as a small kernel, so each place in the argument list keeps one.
-// Kernels run one at a time, under the runtime's lock.
-at::Tensor host_tensor(size_t place, const View &view, void *address) {
-    static auto &spares = *new std::vector<at::Tensor>;
-    if (place >= spares.size()) spares.resize(place + 1);
-    at::Tensor &tensor = spares[place];
+// Making a tensor costs as much as a small kernel, so `tensor` is used again if it can be.
+const at::Tensor &point_at(at::Tensor &tensor, const View &view, void *address) {
     const auto type = c10::scalarTypeToTypeMeta(view.type);
     if (!tensor.defined() || tensor.use_count() > 1 || tensor.dtype() != type) {
         c10::Storage storage(c10::Storage::use_byte_size_t(), 0, c10::DataPtr(nullptr, c10::kCPU));
         const c10::DispatchKeySet keys(c10::DispatchKey::CPU);
-        tensor = at::detail::make_tensor<c10::TensorImpl>(std::move(storage), keys, type);
+        tensor = at::detail::make_tensor<DescribedTensor>(std::move(storage), keys, type);
     }
     const auto &[sizes, strides] = std::tie(view.descriptor.sizes, view.descriptor.strides);
     tensor.storage().set_data_ptr_noswap(c10::DataPtr(address, c10::kCPU));
     tensor.storage().set_nbytes(at::detail::computeStorageNbytes(sizes, strides, type.itemsize()));
-    tensor.unsafeGetTensorImpl()->set_sizes_and_strides(sizes, strides, 0);
+    auto &described = static_cast<DescribedTensor &>(*tensor.unsafeGetTensorImpl());
+    described.set_sizes_and_strides(sizes, strides, 0);
+    described.acl_type = view.descriptor.acl_type;
+    described.format = view.descriptor.format;
     return tensor;
 }
 
-at::Tensor copy_from_host(const TensorDescriptor &constant) {
-    at::Tensor copy = at::detail::empty_cpu(constant.sizes, scalar_type(constant.acl_type));
-    std::copy_n(constant.storage, copy.nbytes(), static_cast<char *>(copy.data_ptr()));
-    return copy;
-}
-
-// The interpreter puts its own traceback before the cause.
 std::string cause_of(const std::exception &error) {
     const auto *from_torch = dynamic_cast<const c10::Error *>(&error);
-    const std::string message = from_torch ? from_torch->what_without_backtrace() : error.what();
-    constexpr std::string_view mark = "Error: ";
-    const size_t found = message.rfind(mark);
-    if (found == message.npos) return message;
-    const size_t start = found + mark.size();
-    return message.substr(start, message.find('\n', start) - start);
+    if (from_torch) return from_torch->what_without_backtrace();
+    const bool is_unmodelled = dynamic_cast<const NotModelled *>(&error);
+    return c10::str(error.what(), is_unmodelled ? " is not modelled" : "");
 }
 
-// Owns copies of the descriptors, which the caller destroys as soon as the kernel is queued.
+// For tests of the table.
+struct CalledRows {
+    std::mutex mutex;
+    std::vector<aclsimRow *> rows;
+} &called = *new CalledRows;
+
+void count_call(aclsimRow &row) {
+    if (std::atomic_ref(row.calls).fetch_add(1, std::memory_order_relaxed) > 0) return;
+    const std::lock_guard lock(called.mutex);
+    called.rows.push_back(&row);
+}
+
 class Executor {
 public:
-    Executor(aclsimRow &row, const aclsimValue *values) : row_(row), script_(Script::of(row)) {
-        arguments_.reserve(row.parameter_count);
-        for (size_t index = 0; index < row.parameter_count; ++index) {
-            read(row.parameters[index], values[index], arguments_.emplace_back());
+    Executor(aclsimRow &row, const aclsimValue *values)
+        : call_(row, values), body_(Code::of(row.body, row.name)) {
+        check_rules(call_);
+        for (View &view : call_.views) {
+            if (view.type == c10::kByte && data_type(view.descriptor.acl_type).per_byte > 1) {
+                view.descriptor = packed(view.descriptor);
+            }
         }
+        launches_ = launches_of(call_);
+        count_call(row);
     }
 
-    // The runtime deletes the executor.
-    int launch(void *stream) {
+    uint64_t workspace_size() const { return launches_.workspace_size; }
+
+    // Gives up the executor, whatever the outcome.
+    int launch(void *workspace, uint64_t given_size, void *stream) {
+        if (const int status = check_before_launch(workspace, given_size, stream)) {
+            delete this;
+            return status;
+        }
         c10::SmallVector<aclsimAccess, 8> accesses;
-        for (const auto &[tensor, type, is_written] : views_) {
+        for (const auto &[tensor, type, parameter] : call_.views) {
             const int64_t element = c10::elementSize(type);
             accesses.push_back({tensor.storage + tensor.offset * element,
                                 tensor.storage + tensor.storage_elements * element, element,
                                 static_cast<int64_t>(tensor.sizes.size()), tensor.sizes.data(),
-                                tensor.strides.data(), is_written ? ACLSIM_WRITE : ACLSIM_READ});
+                                tensor.strides.data(),
+                                parameter->is_written ? ACLSIM_WRITE : ACLSIM_READ});
         }
-        const auto release = [](void *self) { delete static_cast<Executor *>(self); };
-        const aclsimKernel kernel{
-            row_.name, call_site_, accesses.data(), accesses.size(), run_safely, release, this,
-            0,         1};
-        if (!row_.sets_shapes) return aclsimLaunch(&kernel, stream);
-        // The first wait refuses a capture, where the caller's descriptors would not live long
-        // enough.
-        if (const int status = aclrtSynchronizeStream(stream)) return release(this), status;
+        const int64_t size = workspace_size(), stride = 1;
+        if (size > 0) accesses.push_back({workspace, nullptr, 1, 1, &size, &stride, ACLSIM_WRITE});
+        aclsimKernel kernel{};
+        kernel.name = call_.row.name;
+        kernel.call_site = call_site_;
+        kernel.accesses = accesses.data();
+        kernel.access_count = accesses.size();
+        kernel.run = run_safely;
+        kernel.release = [](void *self) { delete static_cast<Executor *>(self); };
+        kernel.data = this;
+        kernel.is_host_code = is_python();
+        kernel.kernel_count = launches_.kernel_count;
+        const bool waits = call_.row.sets_shapes;
         const int status = aclsimLaunch(&kernel, stream);
-        return status ? status : aclrtSynchronizeStream(stream);
+        return status == 0 && waits ? aclrtSynchronizeStream(stream) : status;
     }
 
 private:
-    void read(const aclsimParameter &parameter, aclsimValue value, Argument &argument) {
-        auto *tensor = as<TensorDescriptor>(value);
-        if (parameter.kind == ACLSIM_TENSOR && !(tensor && tensor->is_on_host)) {
-            argument.views.push_back(add_view(parameter, tensor));
-        } else if (parameter.kind == ACLSIM_TENSORS) {
-            if (!value.pointer) return;  // that is how torch_npu passes an empty list
-            for (auto *each : *as<TensorListDescriptor>(value))
-                argument.views.push_back(add_view(parameter, each));
-        } else {
-            argument.value = constant(parameter, value);
+    bool is_python() const { return !call_.row.body.script; }
+
+    int check_before_launch(void *workspace, uint64_t given_size, void *stream) const {
+        if (workspace_size() > (workspace ? given_size : 0)) {
+            const std::string message =
+                c10::str(call_.row.name, ": the workspace ",
+                         workspace ? c10::str("has ", given_size, " bytes") : "is null",
+                         ", but the call needs ", workspace_size(), " bytes");
+            return aclsimFail(workspace ? ACLNN_ERR_PARAM_INVALID : ACLNN_ERR_PARAM_NULLPTR,
+                              message.c_str());
         }
-    }
-
-    static c10::IValue constant(const aclsimParameter &parameter, aclsimValue value) {
-        switch (parameter.kind) {
-            case ACLSIM_INT: return value.integer;
-            case ACLSIM_BOOL: return value.integer != 0;
-            case ACLSIM_REAL: return value.real;
-            case ACLSIM_DTYPE:
-                return value.integer < 0 ? c10::IValue() : scalar_type(value.integer);
-            default: break;
-        }
-        if (!value.pointer) return require_optional(parameter), c10::IValue();
-        switch (parameter.kind) {
-            case ACLSIM_TENSOR: return copy_from_host(*as<TensorDescriptor>(value));
-            case ACLSIM_SCALAR: return *as<c10::Scalar>(value);
-            case ACLSIM_INTS: return *as<std::vector<int64_t>>(value);
-            case ACLSIM_BOOLS: return *as<std::vector<bool>>(value);
-            case ACLSIM_TEXT: return std::string(as<char>(value));
-            default: {
-                c10::impl::GenericList list(c10::NumberType::get());
-                for (const c10::Scalar *scalar : *as<ScalarListDescriptor>(value))
-                    list.push_back(*scalar);
-                return list;
-            }
-        }
-    }
-
-    template <typename T>
-    static T *as(aclsimValue value) {
-        return static_cast<T *>(const_cast<void *>(value.pointer));
-    }
-
-    static void require_optional(const aclsimParameter &parameter) {
-        if (!parameter.is_optional)
-            throw std::invalid_argument(c10::str(parameter.name, " is null"));
-    }
-
-    int add_view(const aclsimParameter &parameter, TensorDescriptor *tensor) {
-        if (!tensor) return require_optional(parameter), absent;
-        views_.emplace_back(*tensor, scalar_type(tensor->acl_type), parameter.is_written != 0);
-        if (row_.sets_shapes) callers_descriptors_.push_back(tensor);
-        return views_.size() - 1;
+        // This wait refuses a capture, which the caller's descriptors would not outlive.
+        return call_.row.sets_shapes ? aclrtSynchronizeStream(stream) : 0;
     }
 
     static const char *run_safely(void *self, void *const *addresses) {
@@ -175,58 +122,72 @@ private:
             static_cast<Executor *>(self)->run(addresses);
             return nullptr;
         } catch (const std::exception &error) {
-            static std::string &message = *new std::string;  // the runtime is locked
-            return (message = cause_of(error)).c_str();
+            // Plain data: kernels still run after a thread's destructors have.
+            static thread_local char message[1024];
+            std::snprintf(message, sizeof message, "%s", cause_of(error).c_str());
+            return message;
         }
     }
-
-    using Tensors = c10::SmallVector<at::Tensor, 8>;
 
     void run(void *const *addresses) const {
         const PlainCpuScope scope;
+        const Tensors tensors = host_tensors(addresses);
+        torch::jit::Stack stack =
+            call_.row.in_float32 ? call_.stack(widened(tensors)) : call_.stack(tensors);
+        body_.run(stack);
+        is_python() ? store_flat(stack.back(), tensors) : store_results(stack.back(), tensors);
+        if (workspace_size() > 0) {
+            std::memset(addresses[tensors.size()], 0xff,
+                        std::min(workspace_size(), spoiled_workspace_bytes));
+        }
+    }
+
+    Tensors host_tensors(void *const *addresses) const {
+        // Scripts run one at a time, under the runtime's lock. Python does not.
+        static auto &shared_spares = *new std::vector<at::Tensor>;
+        std::vector<at::Tensor> own_spares;
+        auto &spares = is_python() ? own_spares : shared_spares;
+        if (spares.size() < call_.views.size()) spares.resize(call_.views.size());
         Tensors tensors;
-        for (size_t index = 0; index < views_.size(); ++index) {
-            tensors.push_back(host_tensor(index, views_[index], addresses[index]));
+        for (size_t index = 0; index < call_.views.size(); ++index) {
+            tensors.push_back(point_at(spares[index], call_.views[index], addresses[index]));
         }
-        torch::jit::Stack stack;
-        stack.reserve(arguments_.size() + 8);
-        for (size_t index = 0; index < arguments_.size(); ++index) {
-            stack.push_back(script_value(row_.parameters[index], arguments_[index], tensors));
-        }
-        script_.run(stack);
-        store_results(stack.back(), tensors);
+        return tensors;
     }
 
-    static c10::IValue script_value(const aclsimParameter &parameter, const Argument &argument,
-                                    const Tensors &tensors) {
-        const auto tensor = [&](int view) {
-            return view == absent ? c10::IValue() : tensors[view];
-        };
-        if (parameter.kind == ACLSIM_TENSOR)
-            return argument.views.empty() ? argument.value : tensor(argument.views[0]);
-        // A script may change a list, and a graph runs the script again.
-        if (parameter.kind != ACLSIM_TENSORS)
-            return argument.value.isList() ? argument.value.toList().copy() : argument.value;
-        c10::impl::GenericList list(parameter.is_optional
-                                        ? c10::TypePtr(c10::OptionalType::ofTensor())
-                                        : c10::TensorType::get());
-        for (const int view : argument.views) list.push_back(tensor(view));
-        return list;
+    Tensors widened(Tensors tensors) const {
+        for (size_t index = 0; index < tensors.size(); ++index) {
+            const c10::ScalarType type = call_.views[index].type;
+            if (type == c10::kHalf || type == c10::kBFloat16) {
+                tensors[index] = tensors[index].to(c10::kFloat);
+            }
+        }
+        return tensors;
     }
 
-    // The script returns one value for each written parameter, in their order.
+    // A script returns one value for each written parameter, in their order.
     void store_results(const c10::IValue &returned, const Tensors &tensors) const {
         const auto results = returned.isTuple() ? returned.toTupleRef().elements().asArrayRef()
                                                 : c10::ArrayRef(returned);
         size_t next = 0;
-        for (size_t index = 0; index < arguments_.size(); ++index) {
-            if (!row_.parameters[index].is_written) continue;
+        for (size_t index = 0; index < call_.arguments.size(); ++index) {
+            if (!call_.row.parameters[index].is_written) continue;
             const c10::IValue &result = results.at(next++);
-            const auto &views = arguments_[index].views;
+            const auto &views = call_.arguments[index].views;
             for (size_t element = 0; element < views.size(); ++element) {
-                if (views[element] == absent) continue;
+                if (views[element] == Argument::absent) continue;
                 store(result.isList() ? result.toListRef().at(element) : result, views[element],
                       tensors);
+            }
+        }
+    }
+
+    // Python returns one value for each written tensor that is present.
+    void store_flat(const c10::IValue &returned, const Tensors &tensors) const {
+        size_t next = 0;
+        for (size_t view = 0; view < tensors.size(); ++view) {
+            if (call_.views[view].parameter->is_written) {
+                store(returned.toListRef().at(next++), view, tensors);
             }
         }
     }
@@ -235,47 +196,67 @@ private:
         at::Tensor out = tensors[view];
         if (value.isNone() || !value.toTensor().defined()) return;  // the caller masked it out
         const at::Tensor &result = value.toTensor();
-        if (row_.sets_shapes && !result.is_same(out)) {
-            TORCH_CHECK(result.numel() <= out.numel(), "a result is larger than the room for it");
-            callers_descriptors_[view]->sizes.assign(result.sizes().begin(), result.sizes().end());
+        if (result.is_same(out)) return;
+        const char *name = call_.views[view].parameter->name;
+        if (call_.row.sets_shapes) {
+            TORCH_CHECK(result.numel() <= out.numel(), name, " has too little room for its result");
+            call_.callers_descriptors[view]->sizes.assign(result.sizes().begin(),
+                                                          result.sizes().end());
             out = out.view(-1).narrow(0, 0, result.numel());
         }
-        if (result.is_same(out)) return;
-        TORCH_CHECK(result.numel() == out.numel(), "a result has shape ", result.sizes(),
-                    ", but its tensor has ", out.sizes());
+        TORCH_CHECK(result.numel() == out.numel(), name, " has shape ", out.sizes(),
+                    ", but its result has ", result.sizes());
         out.copy_(result.sizes() == out.sizes() ? result : result.reshape(out.sizes()));
     }
 
-    const aclsimRow &row_;
-    const Script &script_;
+    Call call_;
+    const Code &body_;
+    Launches launches_;
     // Planning happens on the Python thread even when the task queue is on.
     const char *call_site_ = aclsimCallSite();
-    c10::SmallVector<Argument, 4> arguments_;
-    c10::SmallVector<View, 3> views_;
-    std::vector<TensorDescriptor *> callers_descriptors_;
 };
 
 }  // namespace
 
-extern "C" ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace,
-                                     void **executor) {
+extern "C" ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values,
+                                     uint64_t *workspace_size, void **executor) {
     try {
-        *executor = new Executor(*row, values);
-        *workspace = 0;
+        auto *planned = new Executor(*row, values);
+        *executor = planned;
+        *workspace_size = planned->workspace_size();
         return 0;
+    } catch (const Refusal &refusal) {
+        const std::string message = c10::str("a card refuses ", row->name, ": ", refusal.what());
+        return aclsimFail(refusal.code, message.c_str());
+    } catch (const NotModelled &form) {
+        return aclsimNotModelled(c10::str(row->name, " with ", form.what()).c_str());
     } catch (const std::exception &error) {
-        return aclsimFail(ACLNN_ERR_PARAM_INVALID, c10::str(row->name, ": ", error.what()).c_str());
+        const std::string message = c10::str(row->name, ": ", cause_of(error));
+        return aclsimFail(ACLNN_ERR_PARAM_INVALID, message.c_str());
     }
 }
 
-extern "C" ACLSIM_API int aclsimExecute(void *executor, void *stream) {
-    return static_cast<Executor *>(executor)->launch(stream);
+extern "C" ACLSIM_API int aclsimExecute(void *workspace, uint64_t workspace_size, void *executor,
+                                        void *stream) {
+    return static_cast<Executor *>(executor)->launch(workspace, workspace_size, stream);
 }
 
 // For an executor that is never launched.
 extern "C" ACLSIM_API int aclDestroyAclOpExecutor(void *executor) {
     delete static_cast<Executor *>(executor);
     return 0;
+}
+
+// For tests of the table: the operators planned since the last such call, with spaces between.
+extern "C" ACLSIM_API const char *aclsimUsedOperators() {
+    static thread_local std::string names;
+    const std::lock_guard lock(called.mutex);
+    names.clear();
+    for (aclsimRow *row : std::exchange(called.rows, {})) {
+        names.append(row->name).append(" ");
+        std::atomic_ref(row->calls).store(0);
+    }
+    return names.c_str();
 }
 
 }  // namespace aclsim

@@ -7,7 +7,7 @@
 extern "C" {
 #endif
 
-/* operators/signature.py names one for each type of the table. */
+/* operators/row/model.py names one for each type of the table. */
 typedef enum {
     ACLSIM_TENSOR,
     ACLSIM_TENSORS,
@@ -15,6 +15,7 @@ typedef enum {
     ACLSIM_SCALARS,
     ACLSIM_INTS,
     ACLSIM_BOOLS,
+    ACLSIM_REALS,
     ACLSIM_INT,
     ACLSIM_BOOL,
     ACLSIM_REAL,
@@ -22,20 +23,60 @@ typedef enum {
     ACLSIM_DTYPE,
 } aclsimKind;
 
+/* In the order of FAMILIES in operators/row/facts.py. */
+typedef enum {
+    ACLSIM_910B,
+    ACLSIM_910_93,
+    ACLSIM_950,
+    ACLSIM_310P,
+    ACLSIM_910A,
+    ACLSIM_FAMILY_COUNT,
+} aclsimFamily;
+
+/* What a card takes as one tensor. Zero stands for no limit. */
+typedef struct {
+    uint64_t dtypes; /* a bit for each aclDataType */
+    uint8_t max_rank;
+    uint8_t max_strided_rank; /* for a view that is not contiguous */
+    uint8_t refuses_private_formats;
+} aclsimLimits;
+
 typedef struct {
     const char *name;
     aclsimKind kind;
     int is_optional; /* for a list of tensors: its elements are */
     int is_written;
+    aclsimLimits limits[ACLSIM_FAMILY_COUNT];
 } aclsimParameter;
+
+/* A body or a rule. It takes all the row's parameters. */
+typedef struct {
+    const char *script;      /* TorchScript that defines `kernel`, or else null */
+    const char *python_name; /* under which operators/row/user.py registers a function */
+    void *compiled;          /* the bridge's */
+} aclsimCode;
+
+/* What a card makes of the call. `Kernels` in operators/row/model.py explains the fields. */
+typedef struct {
+    int count;
+    uint64_t workspace;
+    int promotes;
+    int takes_views[ACLSIM_FAMILY_COUNT];
+    int alpha; /* a parameter's place, or -1 */
+    uint64_t axpy_dtypes[ACLSIM_FAMILY_COUNT];
+} aclsimKernels;
 
 typedef struct {
     const char *name;
     const aclsimParameter *parameters;
     size_t parameter_count;
-    const char *script; /* TorchScript that defines `kernel` */
-    int sets_shapes;    /* its results' shapes depend on the data, so the call waits for them */
-    void *compiled;     /* the bridge's */
+    aclsimCode body;
+    aclsimCode *rules;
+    size_t rule_count;
+    const aclsimKernels *kernels; /* null for a compiled operator, which has no workspace */
+    int sets_shapes; /* its results' shapes depend on the data, so the call waits for them */
+    int in_float32;  /* the body reads half-precision tensors as float32 */
+    uint64_t calls;  /* the bridge's */
 } aclsimRow;
 
 typedef union {
@@ -44,9 +85,10 @@ typedef union {
     double real;
 } aclsimValue;
 
-ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace,
+ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *workspace_size,
                           void **executor);
-ACLSIM_API int aclsimExecute(void *executor, void *stream);
+ACLSIM_API int aclsimExecute(void *workspace, uint64_t workspace_size, void *executor,
+                             void *stream);
 /* Lets aclopCompileAndExecute find the row. */
 ACLSIM_API void aclsimAddCompiledRow(aclsimRow *row);
 

@@ -1,0 +1,59 @@
+// The arguments of one call of an operator, and what a card makes of them.
+#pragma once
+
+#include <ATen/core/stack.h>
+
+#include "descriptors.h"
+#include "row.h"
+
+namespace aclsim {
+
+aclsimFamily family();
+const char *family_name();
+
+struct View {
+    View(const TensorDescriptor &descriptor, const aclsimParameter &parameter)
+        : descriptor(descriptor), type(scalar_type(descriptor.acl_type)), parameter(&parameter) {}
+
+    TensorDescriptor descriptor;
+    c10::ScalarType type;
+    const aclsimParameter *parameter;
+};
+
+struct Argument {
+    static constexpr int absent = -1;
+
+    c10::IValue value;               // unless it is made of tensors on the card
+    c10::SmallVector<int, 2> views;  // each a place in Call::views, or absent
+};
+
+// One for each of a call's views.
+using Tensors = c10::SmallVector<at::Tensor, 8>;
+
+// Owns copies of the descriptors, which the caller destroys as soon as the kernel is queued.
+struct Call {
+    Call(aclsimRow &row, const aclsimValue *values);
+
+    // The arguments as a row's code takes them.
+    torch::jit::Stack stack(const Tensors &tensors) const;
+
+    aclsimRow &row;
+    c10::SmallVector<Argument, 4> arguments;
+    c10::SmallVector<View, 3> views;
+    std::vector<TensorDescriptor *> callers_descriptors;  // only if the row sets shapes
+
+private:
+    int add_view(const aclsimParameter &parameter, TensorDescriptor *tensor);
+};
+
+// Throws Refusal or NotModelled. Under --lenient, a refusal is only a warning.
+void check_rules(const Call &call);
+
+struct Launches {
+    size_t kernel_count = 1;
+    uint64_t workspace_size = 0;
+};
+
+Launches launches_of(const Call &call);
+
+}  // namespace aclsim

@@ -1,0 +1,1 @@
+"""What a row of the operator table is made of. `acl_sim.operators.signature` writes one."""

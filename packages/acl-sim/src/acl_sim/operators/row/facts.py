@@ -1,0 +1,98 @@
+"""What the vendor's operators take, by chip family. tools/derive_facts.py writes facts.txt."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from acl_sim.operators.row.model import Operator
+
+FACTS = Path(__file__).with_name("facts.txt")
+FAMILIES = ("910B", "910_93", "950", "310P", "910A")
+# With each one's aclDataType.
+DTYPES = {
+    "float32": 0,
+    "float16": 1,
+    "bfloat16": 27,
+    "float64": 11,
+    "int8": 2,
+    "int16": 6,
+    "int32": 3,
+    "int64": 9,
+    "uint8": 4,
+    "uint16": 7,
+    "uint32": 8,
+    "uint64": 10,
+    "bool": 12,
+    "complex32": 33,
+    "complex64": 16,
+    "complex128": 17,
+    "int4": 29,
+    "uint1": 30,
+    "hifloat8": 34,
+    "float8_e5m2": 35,
+    "float8_e4m3fn": 36,
+    "float8_e8m0": 37,
+    "float4_e2m1": 40,
+    "float4_e1m2": 41,
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a card takes as one tensor. Empty or zero stands for no limit."""
+
+    dtypes: tuple[str, ...] = ()
+    max_rank: int = 0
+    max_strided_rank: int = 0
+    refuses_private_formats: bool = False
+
+
+@dataclass
+class Facts:
+    parameters: list[str] = field(default_factory=list)
+    limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
+    """By parameter and family."""
+    torch_npu_names: list[str] = field(default_factory=list)
+    """The functions whose code calls the operator."""
+    has_fallback: bool = False
+    """torch_npu takes another way if the operator's symbol is missing."""
+
+
+@functools.cache
+def all_facts() -> dict[str, Facts]:
+    table: dict[str, Facts] = {}
+    facts = Facts()
+    for line in FACTS.read_text().splitlines():
+        match line.split():
+            case ["operator", name, *parameters]:
+                facts = table[name] = Facts(parameters)
+            case ["called-by", *names]:
+                facts.torch_npu_names = names
+            case ["has-fallback"]:
+                facts.has_fallback = True
+            case ["tensor", parameters, families, *words]:
+                limits = _limits(words)
+                for parameter in parameters.split(","):
+                    for family in FAMILIES if families == "all" else families.split(","):
+                        facts.limits[parameter, family] = limits
+    return table
+
+
+def facts_of(operator: Operator) -> Facts:
+    """Its `parameters` stand in the row's order, whatever the row calls them."""
+    facts = all_facts().get(operator.name, Facts())
+    if operator.is_users or len(facts.parameters) != len(operator.parameters):
+        return Facts([each.name for each in operator.parameters])
+    return facts
+
+
+def _limits(words: list[str]) -> Limits:
+    bounds = dict(word.split("<=") for word in words if "<=" in word)
+    return Limits(
+        tuple(word for word in words if word in DTYPES),
+        int(bounds.get("rank", 0)),
+        int(bounds.get("strided-rank", 0)),
+        "no-private-format" in words,
+    )

@@ -1,0 +1,67 @@
+"""What a body or a rule can ask of the simulator. In TorchScript the bridge stands in for these."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+PARAMETER_INVALID = 161002
+# What a check in a fused operator's tiling comes back as.
+TILING_FAILED = 561002
+
+
+class Refusal(Exception):
+    def __init__(self, reason: str, code: int) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class NotModelled(Exception):
+    pass
+
+
+def refuse(reason: str, code: int = PARAMETER_INVALID) -> NoReturn:
+    """A card refuses the call. Name the parameter, what was given and what is allowed."""
+    raise Refusal(reason, code)
+
+
+def not_modelled(what: str) -> NoReturn:
+    """Reported as "aclnnName with `what` is not modelled"."""
+    raise NotModelled(what)
+
+
+def chip() -> str:
+    """The family: 910B, 910_93, 950, 310P or 910A."""
+    return str(_bridge().chip())
+
+
+def dtype(tensor: Tensor) -> str:
+    """Such as "float16", "int4" or "hifloat8".
+
+    A type that ATen lacks arrives as uint8. A rule sees its shape in elements, and a body in bytes.
+    """
+    return str(_bridge().dtype(tensor))
+
+
+def format(tensor: Tensor) -> str:
+    """Such as "ND" or "FRACTAL_NZ". The values always lie in the plain layout."""
+    return str(_bridge().format(tensor))
+
+
+def uniform(sizes: Any, seed: int, offset: int) -> Tensor:
+    """Float64, strictly between 0 and 1."""
+    values: Tensor = _bridge().uniform(sizes, seed, offset)
+    return values
+
+
+def normal(sizes: Any, seed: int, offset: int) -> Tensor:
+    values: Tensor = _bridge().normal(sizes, seed, offset)
+    return values
+
+
+def _bridge() -> Any:
+    import torch
+
+    return torch.ops.aclsim
