@@ -214,3 +214,79 @@ def test_options_take_choices_and_numbers(toy):
     assert toy.run("--count", 0) == 1
     assert "--count=0" in toy.cases["a"]["repro"]
     assert toy.run("--mode", "b") == 2
+
+
+def test_a_run_does_not_replace_the_results_of_another_suite(toy, save_results):
+    toy.write("def test_passes(): assert 1")
+    path = save_results("job", {"a": "fail"}, suite="other")
+    before = path.read_text()
+    assert toy.run("--out", "job", "--exit-zero") == 2
+    assert ("holds results of other" in toy.output, path.read_text()) == (True, before)
+
+
+@pytest.mark.parametrize(
+    "arguments", [("--known", "missing"), ("--baseline", "no"), ("-k", "typo")]
+)
+def test_a_run_that_proves_nothing_leaves_nothing_green(toy, save_results, arguments):
+    toy.write("def test_passes(): assert 1")
+    save_results("results/toy", {"a": "pass"}, qualified=True)
+    assert toy.run(*arguments) in (2, 3)
+    assert not toy.results["qualified"]
+    assert ElementTree.parse(toy.out / "junit.xml").find(".//error") is not None
+
+
+def test_a_flood_of_output_reaches_no_file(toy):
+    toy.write("""
+        import stat
+        def test_floods():
+            for _ in range(64): os.write(1, b"x" * 2**20)
+            print("the end")
+            assert not stat.S_ISFIFO(os.fstat(1).st_mode)
+    """)
+    assert toy.run() == 1
+    assert "xthe end" in toy.cases["floods"]["log"]
+    assert len(toy.cases["floods"]["log"]) < 40_000
+
+
+def test_a_terminal_log_on_a_full_disk_costs_no_result(toy):
+    toy.write("def test_passes(): assert 1")
+    with open("/dev/full", "w") as full:
+        process = subprocess.run([toy.command, "--device=cpu"], cwd=toy.folder, stdout=full)
+    assert (process.returncode, toy.verdicts) == (0, {"passes": "pass"})
+
+
+def test_results_that_cannot_be_written_are_saved_elsewhere(toy):
+    toy.write("""
+        def test_passes(run):
+            while not os.path.exists(f"{run.out}/report.html"): time.sleep(0.01)
+            os.rename(run.out, "moved")
+            os.symlink("/dev/full", run.out)
+    """)
+    assert toy.run(TMPDIR=str(toy.folder)) == 3
+    (rescued,) = toy.folder.glob("results-*/results.json")
+    assert str(rescued.parent) in toy.output
+    assert '"verdict": "pass"' in rescued.read_text()
+
+
+def test_a_repro_command_works_from_any_folder(toy):
+    toy.write(
+        "def test_a(run):\n import mine; assert not open(run.options['op'][:-3]).read()",
+        '("npu", "cpu"), options=[Option("--op", "")], variables=["PYTHONPATH"]',
+    )
+    (toy.folder / "mine.py").write_text("# wrong")
+    assert toy.run("--op", "mine.py:op", PYTHONPATH=".") == 1
+    (elsewhere := toy.folder / "elsewhere").mkdir()
+    command = toy.cases["a"]["repro"]
+    subprocess.run(command, shell=True, cwd=elsewhere, env=toy.environment)
+    assert "assert not '# wrong'" in (elsewhere / "results/toy/results.json").read_text()
+
+
+@pytest.mark.parametrize("stop", ["assert 0", "breakpoint()\n pass"])
+def test_pdb_gives_a_prompt_inside_the_case(toy, stop):
+    toy.write(f"def test_a():\n answer = 6 * 7\n {stop}")
+    command = [toy.command, "--device=cpu", "--pdb", "--case", "test_toy.py::test_a"]
+    process = subprocess.run(
+        command, cwd=toy.folder, input="p answer\nq\n", capture_output=True, text=True
+    )
+    assert "(Pdb) 42" in process.stdout
+    assert toy.verdicts == {"a": "fail"}

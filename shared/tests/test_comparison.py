@@ -17,7 +17,9 @@ def compare(save_results, testkit):
     ("before", "after", "kinds", "status"),
     [
         ("pass", "pass", [], 0),
-        ("fail", "crash", [], 0),
+        ("crash", "fail", [], 0),
+        ("fail", "crash", ["new failure"], 1),
+        ("known", "fail", ["new failure"], 1),
         ("pass", "hang", ["new failure"], 1),
         ("unsupported", "fail", ["new failure"], 1),
         (None, "fail", ["new failure"], 1),
@@ -103,3 +105,14 @@ def test_a_suite_with_a_baseline_fails_on_regressions_only(toy):
     assert toy.run("--baseline", toy.out / "baseline.json", BREAK="1") == 1
     (change,) = (each for each in toy.results["comparison"]["changes"] if each["regression"])
     assert change["id"] == "test_toy.py::test_fragile"
+
+
+@pytest.mark.parametrize("change", ["assert 0", "unsupported('gone')"])
+def test_a_retry_cannot_turn_a_regression_green(toy, change):
+    toy.write(f"def test_a(): assert 1\ndef test_b():\n    if 'BREAK' in os.environ: {change}")
+    assert toy.run() == 0
+    good = toy.results
+    assert toy.run("--baseline", toy.out, "--known", "missing.txt") == 2
+    assert [toy.run("--baseline", toy.out, BREAK="1") for _ in range(2)] == [1, 1]
+    assert json.loads((toy.out / "baseline.json").read_text()) == good
+    assert toy.run("--baseline", toy.out, "--out", "elsewhere", BREAK="1") == 1

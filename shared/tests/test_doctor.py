@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import asdict
 
 import pytest
 
@@ -11,6 +12,7 @@ from accel_testkit.node.devices import HARDWARE_SIGNS
 from accel_testkit.node.doctor import examine, inventory
 
 CANN = "usr/local/Ascend/cann"
+DRIVER = "usr/local/Ascend/driver/lib64/driver/libascend_hal.so"
 NPU_SMI = """#!/bin/sh
 echo "  NPU ID    Chip ID    Chip Logic ID    Chip Name"
 echo "  0         0          0                Ascend 910B3"
@@ -52,8 +54,11 @@ def node(tmp_path, monkeypatch):
     node.write("usr/local/Ascend/driver/version.info", "Version=25.3.rc1\n")
     node.write("usr/local/Ascend/firmware/version.info", "Version=7.8.0.2\n")
     node.write("bin/npu-smi", NPU_SMI).chmod(0o755)
-    for name in ("dev/davinci0", f"{CANN}/lib64/libascendcl.so", f"{CANN}/set_env.sh"):
-        node.write(name)
+    for name in ("davinci0", "davinci_manager", "devmm_svm", "hisi_hdc"):
+        node.write(f"dev/{name}")
+    for name in ("lib64/libascendcl.so", "lib64/libopapi.so", "set_env.sh"):
+        node.write(f"{CANN}/{name}")
+    node.write(DRIVER)
     monkeypatch.syspath_prepend(tmp_path / "site")
     monkeypatch.delitem(sys.modules, "torch", raising=False)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin", prepend=":")
@@ -72,7 +77,7 @@ def test_a_sound_node_is_described_and_has_no_findings(node):
 
 
 @pytest.mark.parametrize(
-    ("damage", "what", "mend"),
+    ("damage", "what", "fix"),
     [
         (
             lambda node: node.write("site/torch/version.py", "cuda: Optional[str] = '12.8'\n"),
@@ -104,13 +109,21 @@ def test_a_sound_node_is_described_and_has_no_findings(node):
             "problem: there is no /dev/davinciN",
             "load the Ascend driver",
         ),
+        (
+            lambda node: (node.root / "dev/davinci_manager").unlink(),
+            "problem: there is no /dev/davinci_manager",
+            "--device /dev/davinci_manager",
+        ),
+        (lambda node: (node.root / DRIVER).unlink(), "problem: the driver's", "mount"),
+        (lambda node: (node.root / CANN / "lib64/libopapi.so").unlink(), "problem", "ops package"),
+        (lambda node: node.install_cann("9.0.0"), "note: torch_npu 2.9.0 is published", "8.5.0"),
     ],
 )
-def test_each_mismatch_is_flagged_with_its_mend(node, damage, what, mend):
+def test_each_mismatch_is_flagged_with_its_fix(node, damage, what, fix):
     damage(node)
     (finding,) = node.findings()
     assert finding.startswith(what)
-    assert mend in finding
+    assert fix in finding
 
 
 def test_a_rocm_node_is_described(node):
@@ -150,3 +163,20 @@ def test_reports_hold_only_the_listed_variables(toy):
     assert toy.results["environment"]["doctor"]["variables"]["TASK_QUEUE_ENABLE"] == "2"
     assert "TASK_QUEUE_ENABLE" in (toy.out / "report.html").read_text()
     assert not any("private-value" in file.read_text() for file in toy.out.iterdir())
+
+
+@pytest.mark.parametrize(("cann", "release"), [("8.5.1", "2.8.0.post2"), ("8.3.RC2", "2.7.1")])
+def test_the_vendors_stock_images_are_accepted(node, cann, release):
+    node.install_cann(cann)
+    node.install("torch_npu", release)
+    node.install("torch", release.partition(".post")[0])
+    assert node.findings() == []
+
+
+def test_a_suspect_is_named_as_npu_smi_knows_it(node, monkeypatch, save_results, testkit):
+    monkeypatch.setenv("ASCEND_RT_VISIBLE_DEVICES", "1")
+    environment = {"node": "n1", "doctor": asdict(examine("npu", root=node.root))}
+    save_results("runs/1", {"a": "fail"}, environment)
+    save_results("runs/2", {"a": "pass"}, {"node": "n2"})
+    output = testkit("merge", node.root / "runs", "--out", node.root / "merged")[1]
+    assert "SUSPECT: n1 card 0 (NPU 1 chip 0)" in output

@@ -43,6 +43,13 @@ def test_the_report_points_at_the_faulty_card(node):
     assert "--cards 1 --case" in node.results["cases"][9]["repro"]
 
 
+def test_known_failures_do_not_hide_a_faulty_card(node):
+    (node.folder / "known.txt").write_text("test_toy.py::*  # a vendor's bug")
+    assert node.run("--cards", "all", "--known", "known.txt", device="rocm", FAULTY="1") == 1
+    assert [each["card"] for each in node.results["suspects"]] == [1]
+    assert not node.results["qualified"]
+
+
 def test_a_dead_card_fails_and_stops_no_other(node):
     assert node.run("--cards", "0,2", DEAD="0") == 1
     verdicts = [(case["card"], case["verdict"]) for case in node.results["cases"]]
@@ -94,6 +101,10 @@ def test_a_bad_share_names_its_cause(node, arguments, message):
         ({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}, None),
         (SLURM | {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"}, Launch(Part(1, 2), 0, "7.0")),
         (SLURM | {"PMI_RANK": "1", "PMI_SIZE": "2"}, Launch(Part(1, 2), 0, "")),
+        (
+            SLURM | {"SLURM_NODEID": "3", "SLURM_STEP_TASKS_PER_NODE": "2(x3),4"},
+            Launch(Part(1, 2), 0, "", 4),
+        ),
         (
             SLURM | {"PMI_RANK": "5", "PMI_SIZE": "8", "MPI_LOCALRANKID": "1"},
             Launch(Part(5, 8), 1, ""),

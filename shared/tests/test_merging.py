@@ -57,8 +57,8 @@ def test_a_rank_left_over_from_an_earlier_job_is_pointed_out(save_results, merge
     for index, time in enumerate(["10:00:00", "09:00:00", "10:00:05"]):
         keys = {"rank": {"index": index, "count": 3}, "started": f"2026-01-01T{time}+00:00"}
         save_results(f"rank-{index}", {"a": "pass"}, {"node": f"n{index}"}, **keys)
-    (warning,) = merge()[2]["warnings"]
-    assert warning.endswith("perhaps of an old job: toy on n1 rank 1")
+    status, output, _ = merge()
+    assert (status, "perhaps of an old job: toy on n1 rank 1" in output) == (3, True)
 
 
 def test_the_odd_node_is_named_and_a_shared_failure_blames_none(save_results, merge):
@@ -94,3 +94,105 @@ def test_artefacts_come_along_but_only_from_the_runs_own_folder(save_results, me
     (name,) = merged["cases"][0]["artefacts"]
     assert (tmp_path / "merged" / name).read_text() == "inside"
     assert "1 artefact not found" in output
+
+
+def on_cards(count, verdict="pass"):
+    return {
+        str(card): {"id": "test_a.py::a", "verdict": verdict, "card": card} for card in range(count)
+    }
+
+
+def rank(index, count=2):
+    return {"rank": {"index": index, "count": count}}
+
+
+REGRESSED = dict.fromkeys(["kind", "suite", "id", "place", "before", "after"], "x")
+
+
+@pytest.mark.parametrize(
+    ("cases", "keys", "status", "message"),
+    [
+        (on_cards(2, "unsupported"), {}, 3, "nothing passed on n2 card 0"),
+        (on_cards(2, "unsupported") | on_cards(1), {}, 3, "nothing passed on n2 card 1 (toy)"),
+        (on_cards(2) | {"b": "fallback"}, {}, 0, "no case passed in area on n2 card 0"),
+        (on_cards(2, "known") | {"b": "pass"}, {}, 1, "did not occur on other cards"),
+        (on_cards(1), {}, 3, "fewer cards than their peers: n2 was tested on 1 of 2"),
+        (on_cards(2), {"planned": 6}, 3, "results are missing from its file"),
+        (on_cards(2), {"suite": "other"}, 3, "toy has no results from n2"),
+        (on_cards(2), shard(1, 1) | rank(0, 16), 3, "lacks rank 1, 2,"),
+        (on_cards(2), {"started": "2026-01-01T00:00:00+00:00"}, 3, "over 24 hours older"),
+        (
+            on_cards(2),
+            {"comparison": {"baseline": "b", "changes": [REGRESSED | {"regression": True}]}},
+            1,
+            "cases regressed",
+        ),
+    ],
+)
+def test_a_good_node_does_not_cover_for_another(save_results, merge, cases, keys, status, message):
+    save_results("1", on_cards(2), {"node": "n1"}, started="2026-01-08T00:00:00+00:00")
+    save_results("2", cases, {"node": "n2"}, **keys)
+    found, output, merged = merge()
+    assert (found, merged["qualified"]) == (status, False)
+    assert message in output
+
+
+def test_shards_of_two_jobs_are_not_taken_for_one(save_results, merge):
+    for index in (1, 2):
+        save_results(str(index), {str(index): "pass"}, job=f"10{index}", **shard(index))
+    assert merge()[0] == 3
+
+
+def test_the_verdict_keeps_the_cards_that_it_covers(save_results, merge):
+    save_results("1", on_cards(1), {"node": "n1", "cards": 8})
+    assert "on 1 node (only card 0 of 8 on n1)" in merge()[1]
+
+
+@pytest.mark.parametrize(
+    ("option", "message"),
+    [
+        ("--expect-nodes=2", "2 nodes expected, but 1 reported"),
+        ("--expect-cards=3", "n1 was tested on 2 of 3"),
+        ("--baseline=more-cards", "fewer cards than the baseline"),
+        ("--baseline=more-suites", "the baseline also has other"),
+    ],
+)
+def test_what_was_expected_is_still_missed_by_a_later_merge(
+    save_results, testkit, tmp_path, monkeypatch, option, message
+):
+    monkeypatch.chdir(tmp_path)
+    save_results("more-cards", on_cards(3), {"node": "n1"})
+    save_results("run", on_cards(2), {"node": "n1"})
+    save_results("other", on_cards(2), {"node": "n1"}, suite="other")
+    assert testkit("merge", "run", "other", "--out", "more-suites")[0] == 0
+    assert testkit("merge", "run", "--out", "first", option)[0] == 3
+    status, output = testkit("merge", "first", "--out", "second")
+    assert (status, message in output) == (3, True)
+
+
+def test_nothing_in_a_folder_is_left_out_unsaid(save_results, testkit, merge, tmp_path):
+    failing = save_results("elsewhere", {"a": "fail"}, {"node": "n1"})
+    testkit("merge", failing, "--out", tmp_path / "rack-a")
+    save_results("all/rack-b", {"a": "pass"}, {"node": "n2"})
+    (tmp_path / "all/rack-a").symlink_to(tmp_path / "rack-a")
+    failing.rename(tmp_path / "all/renamed.json")
+    status, output, merged = merge(tmp_path / "all")
+    assert (status, len(merged["runs"]), "renamed.json" in output) == (1, 2, True)
+    assert testkit("merge", tmp_path / "all", "--out", tmp_path / "all/rack-b")[0] == 2
+
+
+def test_a_refused_merge_leaves_no_green_report(save_results, merge, tmp_path):
+    path = save_results("run", {"a": "pass"})
+    assert merge(path)[2]["qualified"]
+    path.write_text("{")
+    status, _, merged = merge(path)
+    assert (status, merged["qualified"]) == (2, False)
+    assert json.loads((tmp_path / "merged/previous.json").read_text())["qualified"]
+
+
+@pytest.mark.parametrize(("peer", "qualified"), [("unsupported", True), ("pass", False)])
+def test_an_optional_area_applies_if_a_peer_has_it(save_results, merge, peer, qualified):
+    for node, verdict in (("n1", "unsupported"), ("n2", peer)):
+        cases = on_cards(1) | {"b": verdict}
+        save_results(node, cases, {"node": node}, expected={"optional_areas": ["area"]})
+    assert merge()[2]["qualified"] is qualified

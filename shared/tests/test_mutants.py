@@ -1,6 +1,6 @@
 import pytest
 
-from accel_testkit.mutants import Mutant, hunt
+from accel_testkit.mutants import Mutant, run_mutants
 
 
 @pytest.mark.parametrize(
@@ -12,7 +12,17 @@ from accel_testkit.mutants import Mutant, hunt
     ],
 )
 def test_only_a_failed_case_catches_a_mutant(toy, capsys, fault, device, status, text):
-    toy.write("def test_catches(): assert os.environ['FAULT'] != 'seen'")
+    toy.write("def test_catches(): assert os.getenv('FAULT') != 'seen'")
     mutant = Mutant(fault, [str(toy.command), "--device", device], {"FAULT": fault})
-    assert hunt("Toy", [mutant]) == status
+    assert run_mutants("Toy", [mutant]) == status
+    assert text in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("fault", "text"), [("seen", "test_catches"), ("unseen", "SURVIVED")])
+def test_a_failure_that_the_control_has_too_is_no_catch(toy, capsys, fault, text):
+    toy.write(
+        "def test_broken(): assert 0\ndef test_catches(run): assert run.options['fault'] != 'seen'",
+        '("npu", "cpu"), options=[Option("--fault", "")]',
+    )
+    run_mutants("Toy", [Mutant(fault, [str(toy.command), "--fault", fault, "--device", "cpu"])])
     assert text in capsys.readouterr().out

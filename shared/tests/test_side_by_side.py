@@ -7,7 +7,7 @@ from accel_testkit import Configuration, Run, Suite
 from accel_testkit.execution.queues import CaseQueues
 from accel_testkit.execution.runner import Runner
 from accel_testkit.execution.selection import Selection
-from accel_testkit.workers.service import Case
+from accel_testkit.workers.protocol import Case
 
 # Each case passes only while the other configuration's worker is running too.
 MEETING = """

@@ -1,12 +1,12 @@
 """Broken hooks, each with the cases of `--hook` that must reject it, and a broken stack."""
 
 import os
-import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-from accel_testkit.mutants import Mutant, hunt
+from accel_testkit.mutants import Mutant, run_mutants
 from acl_hook_tests.interposition.toolchain import compile_library
 from acl_sim import activate
 
@@ -70,13 +70,8 @@ def main(folder):
     stack = Mutant(
         "lookups_ignore_preload", [*SUITE, "--level", "quick"], {"LD_PRELOAD": str(hiding)}
     )
-    with subprocess.Popen([*control, "--out", folder / "out"], stdout=subprocess.PIPE) as process:
-        status = hunt("Broken hooks, and a broken stack", [*broken_hooks(folder), stack])
-        output = process.communicate()[0].decode()
-    print(
-        f"The sound hook was rejected:\n{output}" if process.returncode else "The sound hook passes"
-    )
-    return status or process.returncode
+    hooks = [replace(mutant, control=control) for mutant in broken_hooks(folder)]
+    return run_mutants("Broken hooks, and a broken stack", [*hooks, stack])
 
 
 if __name__ == "__main__":

@@ -1,14 +1,34 @@
 """What a suite needs from the testkit. Tensor comparison is in `accel_testkit.tensors`."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from accel_old_paths import keep_old_paths
 from accel_testkit._old_paths import MOVES
-from accel_testkit.command.suite_command import run_suite
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
-from accel_testkit.outcomes import fallback, retire_worker, unsupported
 from accel_testkit.reports.known import read_defects
 from accel_testkit.results import CaseResult, Defect, Report, Table, Verdict
 from accel_testkit.suite import Configuration, Option, Suite
+
+# The command needs no pytest, and a worker no Jinja or Rich. Each would delay every start.
+_IMPORTED_ON_USE = {
+    "fallback": "outcomes",
+    "retire_worker": "outcomes",
+    "run_suite": "command.suite_command",
+    "unsupported": "outcomes",
+}
+
+if TYPE_CHECKING:
+    from accel_testkit.command.suite_command import run_suite
+    from accel_testkit.outcomes import fallback, retire_worker, unsupported
+else:
+
+    def __getattr__(name):
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_IMPORTED_ON_USE[name]}"), name)
+
 
 __all__ = [
     "CannotRun",

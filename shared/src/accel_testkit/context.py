@@ -25,6 +25,7 @@ class Run:
     configuration: str = ""
     card: int = 0
     strict: bool = False
+    pdb: bool = False
 
     @property
     def device_type(self) -> str:

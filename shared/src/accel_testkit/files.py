@@ -1,11 +1,14 @@
 """Reading users' files within a limit, and writing files that no reader ever sees half of."""
 
-import codecs
+import contextlib
 import os
+import shutil
 import uuid
 from pathlib import Path
 
 from accel_testkit.errors import UsageError
+
+FULL_DISK_BYTES = 2**20
 
 
 def read_limited(path: Path, what: str, max_bytes: int) -> bytes:
@@ -23,10 +26,12 @@ def read_limited(path: Path, what: str, max_bytes: int) -> bytes:
 
 
 def read_text(path: Path, what: str, max_bytes: int) -> str:
+    """UTF-8, or the encoding that a byte order mark names."""
+    import webencodings
+
     data = read_limited(path, what, max_bytes)
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
@@ -54,3 +59,9 @@ def file_within(folder: Path, name: str) -> Path | None:
         return path if path.is_relative_to(folder.resolve()) and path.is_file() else None
     except (OSError, RuntimeError, ValueError):
         return None
+
+
+def is_disk_full(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        return shutil.disk_usage(folder).free < FULL_DISK_BYTES
+    return False

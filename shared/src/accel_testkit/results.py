@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -17,6 +17,8 @@ RESULTS_FILE = "results.json"
 # The areas of results that no case gives, and that appear only as failures.
 CARD_PROBE = "card-probe"
 WORKER_EXIT = "worker-exit"
+# The suite under which `qualify` reports the doctor's findings.
+DOCTOR = "doctor"
 
 
 class Verdict(str, Enum):
@@ -30,7 +32,10 @@ class Verdict(str, Enum):
 
     @property
     def failed(self) -> bool:
-        return self in (Verdict.FAIL, Verdict.CRASH, Verdict.HANG)
+        return self in _FAILURES
+
+
+_FAILURES = (Verdict.FAIL, Verdict.CRASH, Verdict.HANG)
 
 
 def area_of(case_id: str) -> str:
@@ -75,6 +80,8 @@ class CaseResult:
     """In a merged report, the index of the run that it came from."""
     defect: str = ""
     """The name of the known defect that explains the failure."""
+    points_at: str = ""
+    """Where the fault lies, as far as other cards show: "card", "node", "release" or several."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -124,6 +131,8 @@ class Comparison:
     """Rows of name, before and after."""
     warnings: list[str] = field(default_factory=list)
     still_failing: int = 0
+    shortfalls: list[str] = field(default_factory=list)
+    """The suites, nodes and cards of the baseline that the new results lack."""
 
     def regressions(self) -> list[Change]:
         return [change for change in self.changes if change.regression]
@@ -136,6 +145,60 @@ class Suspect:
     node: str
     card: int
     cases: int
+
+
+@dataclass
+class Outlier:
+    """A timing in which a card is far slower than the other cards of its chip."""
+
+    node: str
+    card: int
+    chip: str
+    suite: str
+    id: str
+    timing: str
+    slowdown: float
+    """The card's time over the median."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.node, self.card)
+
+
+@dataclass(frozen=True)
+class CardAddress:
+    """Where npu-smi lists a logical card."""
+
+    card: int
+    npu: int
+    chip: int
+
+
+@dataclass(frozen=True)
+class Objection:
+    """A reason why a report does not qualify."""
+
+    text: str
+    status: Exit = Exit.PASSED
+    """The exit status that it calls for."""
+
+
+@dataclass
+class Expectation:
+    """What results must hold, besides their ranks, shards, cards and planned cases. 0 is any."""
+
+    suites: list[str] = field(default_factory=list)
+    nodes: int = 0
+    cards: int = 0
+    """On each node."""
+    areas: list[str] = field(default_factory=list)
+    optional_areas: list[str] = field(default_factory=list)
+    even_speed: bool = False
+    """A slow card is a failure."""
+    launched: str = ""
+    """When the `qualify` that the run belongs to started."""
+    span_hours: float = 0.0
+    """How far apart merged runs may have started."""
 
 
 @dataclass
@@ -170,6 +233,16 @@ class Report:
     """In a merged report, the runs that it is made of, without their cases."""
     defects: list[Defect] = field(default_factory=list)
     """The known defects that cases met."""
+    per_card: bool = True
+    """If not, each case took all the node's cards."""
+    expected: Expectation = field(default_factory=Expectation)
+    baseline: str = ""
+    inherited: list[Objection] = field(default_factory=list)
+    """Objections of earlier merges that went into this one."""
+    grounds: list[Objection] = field(default_factory=list)
+    """Every objection, as of the last `conclude`."""
+    exit_status: Exit = Exit.CANNOT_RUN
+    outliers: list[Outlier] = field(default_factory=list)
 
     @property
     def simulated(self) -> bool:
@@ -187,6 +260,41 @@ class Report:
     def versions(self) -> dict[str, str]:
         return dict(self.environment.get("versions", {}))
 
+    @property
+    def chip(self) -> str:
+        return str(self.environment.get("chip", ""))
+
+    @property
+    def on_hardware(self) -> bool:
+        return not self.simulated and self.device == self.hardware
+
+    @property
+    def cards_present(self) -> int:
+        return int(self.environment.get("cards", 0))
+
+    @property
+    def tested_cards(self) -> set[int]:
+        return {*self.cards, *(case.card for case in self.cases)}
+
+    @property
+    def is_shard(self) -> bool:
+        return self.shard is not None and self.shard.count > 1
+
+    @property
+    def is_rank(self) -> bool:
+        return self.rank is not None and self.rank.count > 1
+
+    @property
+    def title(self) -> str:
+        words = [self.suite]
+        if self.node:
+            words.append(f"on {self.node}")
+        if self.shard:
+            words.append(f"shard {self.shard.index}/{self.shard.count}")
+        elif self.rank and self.is_rank:
+            words.append(f"rank {self.rank.index}")
+        return " ".join(words)
+
     def each_run(self) -> list[Report]:
         return self.runs or [self]
 
@@ -196,51 +304,23 @@ class Report:
     def failures(self) -> list[CaseResult]:
         return [case for case in self.cases if case.verdict.failed]
 
+    # The rules are built on this module, so these three import them late.
     def status(self) -> Exit:
-        if self.comparison.regressions() if self.comparison else self.failures():
-            return Exit.FAILED
-        if self.complete and self.counts()[Verdict.PASS]:
-            return Exit.PASSED
-        return Exit.CANNOT_RUN
+        from accel_testkit.verdict import judge, status_of
+
+        return status_of(judge(self))
 
     def objections(self) -> list[str]:
         """Every reason why the run qualifies nothing."""
-        runs = self.each_run()
-        real = [run for run in runs if not run.simulated]
-        hosts = sorted({run.device for run in real if run.device != run.hardware})
-        stacks = defaultdict(set)
-        for run in runs:
-            if run.shard:
-                stacks[run.suite].add(frozenset(run.versions.items()))
-        progress = f" ({len(self.cases)} of {self.planned})" * (len(self.cases) < self.planned)
-        objections = [
-            (not real, "the run was SIMULATED, and no hardware was tested"),
-            (0 < len(real) < len(runs), "some of the runs were SIMULATED"),
-            (hosts, f"{', '.join(hosts)} is not the hardware under test"),
-            (not self.complete, f"the run is incomplete{progress}"),
-            (self.failures(), "cases failed"),
-            (self.comparison and self.comparison.regressions(), "cases regressed"),
-            (not self.counts()[Verdict.PASS], "nothing passed"),
-            (self.filtered, "only some cases were selected"),
-            (self.shard and self.shard.count > 1, "this is only one shard"),
-            (any(len(each) > 1 for each in stacks.values()), "the shards' versions differ"),
-        ]
-        return [text for holds, text in objections if holds]
+        from accel_testkit.verdict import judge
+
+        return [objection.text for objection in judge(self)]
 
     def conclude(self) -> None:
         """Fill in what follows from the cases."""
-        self.qualified = not self.objections()
-        passed_at = defaultdict(set)
-        for case in self.cases:
-            if case.verdict is Verdict.PASS:
-                passed_at[case.key].add(case.place)
-        blamed = Counter(
-            case.place
-            for case in self.failures()
-            if case.area == CARD_PROBE
-            or any(place != case.place for place in passed_at.get(case.key, ()))
-        )
-        self.suspects = [Suspect(*place, count) for place, count in blamed.most_common()]
+        from accel_testkit.verdict import conclude
+
+        conclude(self)
 
     def save(self, path: Path) -> None:
         document = {"format": FORMAT, **vars(self)}

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from accel_testkit.context import Run
 from accel_testkit.results import Report, Table
@@ -75,6 +75,9 @@ class Suite:
     """Cases use the card `Run.card`. If they take all cards at once, `--cards` is refused."""
     side_by_side: bool = False
     """On the simulator, run a worker on each core. No case may then rely on an earlier one."""
+    optional_areas: Callable[[Mapping[str, Any]], Collection[str]] = lambda environment: ()
+    """Areas that the chip or release of a report's environment may lack altogether. In every
+    other area a card must pass a case to qualify."""
 
     @property
     def package(self) -> str:

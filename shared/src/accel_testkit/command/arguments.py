@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from accel_testkit.context import LEVELS
-from accel_testkit.results import Part
+from accel_testkit.results import Expectation, Part
 from accel_testkit.suite import Suite
 
 MAX_CARDS = 256
@@ -31,19 +31,40 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
         default="auto",
         help=f"auto takes {suite.devices[0]} on any sign of it, else {suite.devices[1]}",
     )
-    add("--level", choices=LEVELS, default="standard", help="how much to run (%(default)s)")
     add(
         "--out",
         type=Path,
         metavar="DIR",
         help=f"where the results go (results/{suite.name}); under srun or mpiexec, DIR/rank-N",
     )
+    add_run_options(parser, suite.timeout, cards="0")
+    add("--pdb", action="store_true", help="open pdb where a case fails or calls breakpoint()")
+    if distribution := next(iter(metadata.distributions(name=suite.package)), None):
+        add("--version", action="version", version=f"%(prog)s {distribution.version}")
+    for option in suite.options:
+        if option.kind == "switch" or option.prints:
+            add(option.flag, action="store_true", help=option.help)
+        else:
+            add(
+                option.flag,
+                type=_CONVERTERS[option.kind],
+                choices=option.choices,
+                metavar=option.metavar,
+                help=option.help,
+            )
+    return parser
+
+
+def add_run_options(parser: argparse.ArgumentParser, timeout: float | None, cards: str) -> None:
+    """Those that `qualify` shares with the suites."""
+    add = parser.add_argument
+    add("--level", choices=LEVELS, default="standard", help="how much to run (%(default)s)")
     add(
         "--timeout",
         type=number_above(0, "a positive number of seconds"),
-        default=suite.timeout,
+        default=timeout,
         metavar="S",
-        help="the limit for each case (%(default)g)",
+        help=f"the limit for each case ({timeout or 'as each suite sets it'})",
     )
     add("--seed", type=int, default=0, metavar="N", help="varies the inputs (%(default)s)")
     add("-k", dest="keyword", default="", metavar="EXPR", help="select cases, as pytest does")
@@ -63,10 +84,10 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
     add(
         "--cards",
         type=_cards,
-        default=[0],
+        default=cards,
         metavar="LIST",
-        help="run every case on each of these: 0,2-3, or all, or local for the launcher's "
-        "rank on this node (0)",
+        help="run every case on each of these: 0,2-3, or all, or split to divide all "
+        "between a node's ranks, or local for the launcher's rank on this node (%(default)s)",
     )
     add(
         "--shard",
@@ -80,20 +101,32 @@ def build_parser(suite: Suite) -> argparse.ArgumentParser:
         help="exit 0 once the results are written, and leave the verdict to `accel-testkit merge`: "
         "Open MPI ends every rank when one exits otherwise",
     )
-    if distribution := next(iter(metadata.distributions(name=suite.package)), None):
-        add("--version", action="version", version=f"%(prog)s {distribution.version}")
-    for option in suite.options:
-        if option.kind == "switch" or option.prints:
-            add(option.flag, action="store_true", help=option.help)
-        else:
-            add(
-                option.flag,
-                type=_CONVERTERS[option.kind],
-                choices=option.choices,
-                metavar=option.metavar,
-                help=option.help,
-            )
-    return parser
+    add("--job", metavar="NAME", help="names the job that this run is part of (the launcher's)")
+    add_slow_option(parser)
+
+
+def add_slow_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--fail-slow", action="store_true", help="fail if a card is far slower than its peers"
+    )
+
+
+def add_fleet_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--expect-nodes", type=_count, default=0, metavar="N", help="object to fewer nodes")
+    add("--expect-cards", type=_count, default=0, metavar="N", help="or to fewer cards on a node")
+
+
+def expectation_of(arguments: argparse.Namespace) -> Expectation:
+    return Expectation(
+        nodes=arguments.expect_nodes, cards=arguments.expect_cards, even_speed=arguments.fail_slow
+    )
+
+
+def _count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text) or int(text) == 0:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
 
 
 def add_baseline_option(parser: argparse.ArgumentParser) -> None:
@@ -106,13 +139,15 @@ def add_baseline_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _cards(text: str) -> list[int] | str:
-    if text in ("all", "local"):
+    if text in ("all", "local", "split"):
         return text
     cards: set[int] = set()
     for word in text.split(","):
         span = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", word.strip())
         if not span or (first := int(span[1])) > (last := int(span[2] or span[1])):
-            raise argparse.ArgumentTypeError(f"{text!r} is not all, local or a list like 0,2-3")
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not all, split, local or a list like 0,2-3"
+            )
         if last >= MAX_CARDS:
             raise argparse.ArgumentTypeError(f"cards are numbered from 0 to {MAX_CARDS - 1}")
         cards.update(range(first, last + 1))
@@ -128,10 +163,10 @@ def _shard(text: str) -> Part | str:
     return Part(int(numbers[1]), int(numbers[2]))
 
 
-def number_above(bound: float, description: str) -> Callable[[str], float]:
+def number_above(bound: float, description: str, below: float = math.inf) -> Callable[[str], float]:
     def convert(text: str) -> float:
         with contextlib.suppress(ValueError):
-            if bound < float(text) < math.inf:
+            if bound < float(text) < below:
                 return float(text)
         raise argparse.ArgumentTypeError(f"{text!r} is not {description}")
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
+import json
+import os
 import threading
 import time
 from collections.abc import Sequence
@@ -11,24 +12,31 @@ from dataclasses import asdict, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from accel_testkit.command.placement import Share
+from accel_testkit.command.placement import Placement
 from accel_testkit.command.repro import Reproducer
 from accel_testkit.context import Run
+from accel_testkit.errors import UsageError
 from accel_testkit.execution.selection import Plan
 from accel_testkit.node.doctor import examine
-from accel_testkit.reports.comparison import Baseline, compare
-from accel_testkit.reports.folder import write_reports, writing_to
+from accel_testkit.reports.comparison import Baseline, cards_in_baseline, compare
+from accel_testkit.reports.folder import write_or_rescue, write_reports, writing_to
 from accel_testkit.reports.known import KnownFailure, accept, find_entry, find_stale
 from accel_testkit.reports.terminal import Display
-from accel_testkit.results import RESULTS_FILE, CaseResult, Report, Table
+from accel_testkit.results import RESULTS_FILE, CaseResult, Expectation, Report, Table
 from accel_testkit.suite import Suite
-from accel_testkit.workers.service import Ready
+from accel_testkit.workers.protocol import Ready
 
 # Rewriting the file after every case would take quadratic time on a large run.
 SAVING_SHARE = 0.1
+# Through it `qualify` tells each suite what the whole job is expected to hold.
+EXPECTATION_VARIABLE = "ACCEL_TESTKIT_EXPECTATION"
 
 
-def new_report(suite: Suite, run: Run, why: str, share: Share) -> Report:
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="seconds")
+
+
+def new_report(suite: Suite, run: Run, why: str, share: Placement) -> Report:
     diagnosis = examine(run.device, packages=[suite.package])
     return Report(
         suite.name,
@@ -42,11 +50,13 @@ def new_report(suite: Suite, run: Run, why: str, share: Share) -> Report:
         },
         level=run.level,
         seed=run.seed,
-        started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        started=now(),
         hardware=suite.devices[0],
         shard=share.shard,
         rank=share.launch.rank if share.launch else None,
         job=share.launch.job if share.launch else "",
+        per_card=suite.per_card,
+        expected=Expectation(**json.loads(os.environ.get(EXPECTATION_VARIABLE, "{}"))),
     )
 
 
@@ -77,11 +87,19 @@ class Recorder:
         self._lock = threading.RLock()
         self._pending_save: threading.Timer | None = None
         self._next_save = 0.0
+        if baseline:
+            report.baseline = str(baseline.path)
+            if report.is_rank:  # only the merge of a node's ranks can count its cards
+                report.expected.cards = cards_in_baseline(baseline, suite.name, report.node)
         with writing_to(self._out):
-            if baseline and baseline.path.resolve() == (self._out / RESULTS_FILE).resolve():
-                shutil.copyfile(baseline.path, self._out / "baseline.json")
-        # All the files at once, so that none still shows an earlier run.
-        write_reports(report, self._out)
+            report.save(self._out / RESULTS_FILE)
+        # Compiling the page's template need not hold up the workers.
+        self._first_write = threading.Thread(target=self._write_all_files)
+        self._first_write.start()
+
+    def _write_all_files(self) -> None:
+        with self._lock, contextlib.suppress(UsageError):
+            write_reports(replace(self._report, complete=False), self._out)
 
     def on_plan(self, ready: Ready, plan: Plan) -> None:
         report = self._report
@@ -90,8 +108,11 @@ class Recorder:
                 return  # another card was ready first
             versions = report.versions | ready.environment.get("versions", {})
             report.environment |= {**ready.environment, "versions": versions}
-            self._known = [entry for entry in self._known if entry.applies_in(report.environment)]
-            self._shipped = [e for e in self._shipped if e.applies_in(report.environment)]
+            facts = {**report.environment, "suite": report.suite}
+            self._known = [entry for entry in self._known if entry.applies_in(facts)]
+            self._shipped = [entry for entry in self._shipped if entry.applies_in(facts)]
+            report.expected.areas = sorted({case.area for case in plan.cases})
+            report.expected.optional_areas = sorted(self._suite.optional_areas(report.environment))
             self._order = {case.id: index for index, case in enumerate(plan.cases)}
             self._existing = {case.id for case in ready.cases}
             report.plan = plan.digest
@@ -118,6 +139,7 @@ class Recorder:
                 self._pending_save.start()
 
     def close(self) -> None:
+        self._first_write.join()
         report = self._report
         with self._lock:
             self._before_saving()
@@ -127,11 +149,10 @@ class Recorder:
                 report.stale_known = find_stale(self._known, report.cases, self._existing)
             if self._baseline:
                 report.comparison = compare(self._baseline, report)
-            report.conclude()
             try:
                 report.tables = self._tables()
             finally:
-                write_reports(report, self._out)
+                write_or_rescue(report, self._out)
 
     def _tables(self) -> list[Table]:
         """A suite sees one card at a time, so that each case appears once."""

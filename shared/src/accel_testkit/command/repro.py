@@ -17,7 +17,7 @@ class Reproducer:
     def __init__(self, suite: Suite, run: Run) -> None:
         words = []
         variables = dict.fromkeys([*suite.variables, *VISIBLE_CARDS])
-        if settings := [f"{name}={os.environ[name]}" for name in variables if name in os.environ]:
+        if settings := [_setting(name) for name in variables if name in os.environ]:
             words += ["env", *settings]
         if simulator := surrounding_simulator():
             launcher, *arguments = simulator.command_prefix(os.environ)
@@ -29,7 +29,7 @@ class Reproducer:
         for option in suite.options:
             if option.is_given(run):
                 value = run.options[option.key]
-                words.append(option.flag if value is True else f"{option.flag}={value}")
+                words.append(option.flag if value is True else f"{option.flag}={_anchored(value)}")
         if run.strict and "--strict" not in words:
             words.append("--strict")
         self._words = words
@@ -42,6 +42,25 @@ class Reproducer:
         elif case.area != CARD_PROBE:
             words += ["--case", case.id]
         return shlex.join(words)
+
+
+def _setting(name: str) -> str:
+    """The variable, with the relative paths in it made absolute."""
+    is_search_path = name.endswith("PATH")
+    entries = [
+        os.path.abspath(entry)
+        if (is_search_path or "/" in entry) and os.path.exists(entry)
+        else entry
+        for entry in os.environ[name].split(":")
+    ]
+    return f"{name}={':'.join(entries)}"
+
+
+def _anchored(value: object) -> str:
+    """An option such as `kernel.py:function`, with its file made absolute."""
+    file, colon, rest = str(value).partition(":")
+    is_file = ("." in file or "/" in file) and os.path.isfile(file)
+    return os.path.abspath(file) + colon + rest if is_file else str(value)
 
 
 def _installed(command: str) -> str:

@@ -1,4 +1,4 @@
-"""The `accel-testkit` command: doctor, compare and merge."""
+"""The `accel-testkit` command: qualify, doctor, compare and merge."""
 
 from __future__ import annotations
 
@@ -7,11 +7,21 @@ import json
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from importlib import metadata
 from pathlib import Path
 
-from accel_testkit.command.arguments import add_baseline_option, number_above
+from accel_testkit.command.arguments import (
+    EPILOG,
+    add_baseline_option,
+    add_fleet_options,
+    add_run_options,
+    add_slow_option,
+    expectation_of,
+    number_above,
+)
+from accel_testkit.command.qualify import qualify
+from accel_testkit.command.signals import run_until_stopped
 from accel_testkit.errors import CommandError, Exit
 from accel_testkit.node.doctor import examine
 from accel_testkit.reports.comparison import SLOWDOWN, compare, read_baseline, results_file
@@ -24,6 +34,7 @@ from accel_testkit.reports.terminal import (
     print_summary,
 )
 from accel_testkit.text import counted, printable
+from accel_testkit.verdict.fleet import MAX_SPAN_HOURS
 
 # Shown even when they are absent.
 COMPONENTS = ("driver", "firmware", "cann", "rocm", "torch", "torch_npu", "triton-ascend", "triton")
@@ -37,6 +48,8 @@ def build_parser() -> argparse.ArgumentParser:
 
     def add_command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text)
+
+    _add_qualify_options(add_command("qualify", "run the doctor and every suite, on every card"))
 
     doctor = add_command("doctor", "show what is installed here; exit 1 on a known problem")
     doctor.set_defaults(run=run_doctor)
@@ -67,8 +80,55 @@ def build_parser() -> argparse.ArgumentParser:
         help="where the merged results go (%(default)s)",
     )
     add_baseline_option(merging)
+    add_fleet_options(merging)
+    add_slow_option(merging)
+    merging.add_argument(
+        "--max-span",
+        type=number_above(0, "a positive number of hours", below=1e6),
+        default=MAX_SPAN_HOURS,
+        metavar="HOURS",
+        help="object to runs that are this much older than the newest (%(default)g)",
+    )
     merging.set_defaults(run=run_merge)
     return parser
+
+
+def _add_qualify_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--suites",
+        type=lambda text: list(dict.fromkeys(name.strip() for name in text.split(","))),
+        metavar="A,B",
+        help="run these, and not all that apply to the node's hardware",
+    )
+    add(
+        "--device",
+        choices=["auto", "npu", "rocm", "sim", "cpu", "cuda"],
+        default="auto",
+        help="run the suites that offer it; auto takes the hardware on any sign of it",
+    )
+    add(
+        "--out",
+        type=Path,
+        default=Path("results", "qualify"),
+        metavar="DIR",
+        help="where the report goes (%(default)s); the ranks of a job must share it",
+    )
+    add_run_options(parser, timeout=None, cards="split")
+    add_fleet_options(parser)
+    add(
+        "--wait",
+        type=number_above(0, "a positive number of seconds"),
+        default=300.0,
+        metavar="S",
+        help="give up on a rank that shows no sign of life for this long (%(default)g)",
+    )
+    parser.epilog = EPILOG
+    parser.set_defaults(run=run_qualify)
+
+
+def run_qualify(arguments: argparse.Namespace) -> int:
+    return run_until_stopped("accel-testkit", lambda stop: qualify(arguments, stop))
 
 
 def run_doctor(arguments: argparse.Namespace) -> Exit:
@@ -84,6 +144,10 @@ def run_doctor(arguments: argparse.Namespace) -> Exit:
             console.print(printable(f"{name:<14} {value or 'not found'}"))
         for name, value in diagnosis.variables.items():
             console.print(printable(f"{name}={value}"))
+        for address in diagnosis.cards:
+            console.print(
+                f"card {address.card:<9} NPU {address.npu} chip {address.chip} in npu-smi"
+            )
         console.print()
         print_findings(console, [asdict(finding) for finding in diagnosis.findings])
         console.print(f"{counted(problems, 'problem')} found", style="bold")
@@ -103,11 +167,12 @@ def run_compare(arguments: argparse.Namespace) -> Exit:
 
 
 def run_merge(arguments: argparse.Namespace) -> Exit:
-    report = merge(arguments.results, arguments.out, arguments.baseline)
+    expected = replace(expectation_of(arguments), span_hours=arguments.max_span)
+    report = merge(arguments.results, arguments.out, arguments.baseline, expected)
     console = make_console()
     console.print(printable(f"{report.suite}: {counted(len(report.runs), 'run')}"), style="bold")
     print_summary(console, report, arguments.out)
-    return report.status()
+    return report.exit_status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

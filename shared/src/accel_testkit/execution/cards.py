@@ -11,7 +11,7 @@ from accel_testkit.execution.runner import Runner
 from accel_testkit.execution.selection import Plan
 from accel_testkit.execution.threads import count_cores, run_side_by_side
 from accel_testkit.results import CARD_PROBE, CaseResult, Verdict
-from accel_testkit.workers.service import Ready
+from accel_testkit.workers.protocol import Ready
 
 
 def run_on_cards(

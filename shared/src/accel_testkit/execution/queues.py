@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from accel_testkit.workers.service import Case
+from accel_testkit.workers.protocol import Case
 
 # A second worker for a configuration pays if this many start-ups of work are left in it.
 START_UPS_TO_SHARE = 1.5

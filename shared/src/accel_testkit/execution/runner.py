@@ -16,7 +16,7 @@ from accel_testkit.execution.supervisor import Worker
 from accel_testkit.execution.threads import run_side_by_side
 from accel_testkit.results import WORKER_EXIT, CaseResult
 from accel_testkit.suite import Configuration, Suite
-from accel_testkit.workers.service import Case, Probe, Ready
+from accel_testkit.workers.protocol import Case, Probe, Ready
 
 # Each worker holds a torch of its own in memory.
 MAX_WORKERS = 8
@@ -41,7 +41,8 @@ class Runner:
         self._start_up_seconds = 0.0
         self._errors: list[CannotRun] = []
         self._worker_count = 1
-        if self.suite.side_by_side and self.run.device == "sim" and not self.selection.ids:
+        is_whole_suite = not self.selection.ids and not self.run.pdb
+        if self.suite.side_by_side and self.run.device == "sim" and is_whole_suite:
             self._worker_count = min(self.cores, MAX_WORKERS)
 
     def list_cases(self) -> list[Case]:

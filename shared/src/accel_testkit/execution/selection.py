@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from accel_testkit.context import Run
 from accel_testkit.errors import UsageError
 from accel_testkit.results import Part
-from accel_testkit.workers.service import Case
+from accel_testkit.workers.protocol import Case
 
 
 @dataclass(frozen=True)

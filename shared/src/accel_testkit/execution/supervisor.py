@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
+import math
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -17,13 +18,17 @@ from typing import Any
 
 from accel_testkit.context import RUN_VARIABLE, Run
 from accel_testkit.errors import CannotRun, CommandError
+from accel_testkit.execution.output import OutputTail
+from accel_testkit.files import is_disk_full
 from accel_testkit.node.processes import ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
-from accel_testkit.workers.service import DUMP_STACKS, Assignment, Case, Probe, Ready
+from accel_testkit.workers.protocol import DUMP_STACKS, Assignment, Case, Probe, Ready
 
 START_UP_SECONDS = 300.0
-MAX_LOG_BYTES = 32 * 1024
+# A scheduler signals a job's processes one by one, and may reach a worker first.
+SIGNAL_GRACE_SECONDS = 3.0
+_ENDED_FROM_OUTSIDE = (-signal.SIGTERM, 128 + signal.SIGTERM, -signal.SIGHUP, -signal.SIGUSR1)
 POLL_SECONDS = 0.05
 # These would change verdicts. Under CI, torch and Hypothesis behave as they do in no real job.
 _WITHHELD = re.compile(r"PYTEST_.*|CI")
@@ -52,18 +57,23 @@ class Worker:
         self.usable = True
         self._run = run
         self._stop = stop
-        self._scratch = tempfile.TemporaryDirectory(prefix="accel-", ignore_cleanup_errors=True)
-        self._log = Path(self._scratch.name, "log").open("a+b")  # noqa: SIM115
-        self._log_position = 0
+        try:
+            self._scratch = tempfile.TemporaryDirectory(prefix="accel-", ignore_cleanup_errors=True)
+        except OSError as error:
+            raise CannotRun(f"cannot make a temporary folder: {error}") from None
+        self._output = OutputTail()
         self._channel, theirs = Pipe()
         variables = {
             **{key: value for key, value in environment.items() if not _WITHHELD.fullmatch(key)},
             RUN_VARIABLE: run.to_json(),
             "HYPOTHESIS_STORAGE_DIRECTORY": f"{self._scratch.name}/hypothesis",
         }
-        with theirs:
+        with theirs, self._output.sink as sink:
             command = [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno())]
-            self._tree = ProcessTree(command, variables, self._log, [theirs.fileno()])
+            output = None if run.pdb else sink
+            self._tree = ProcessTree(
+                command, variables, output, [theirs.fileno()], self._scratch.name
+            )
 
     def __enter__(self) -> Worker:
         return self
@@ -71,7 +81,7 @@ class Worker:
     def __exit__(self, *_: object) -> None:
         self._tree.kill()
         self._channel.close()
-        self._log.close()
+        self._output.close()
         self._scratch.cleanup()
 
     def start(
@@ -81,24 +91,27 @@ class Worker:
         try:
             answer = self._ask(assignment, max(START_UP_SECONDS, self._run.timeout))
         except _Lost as lost:
-            raise CannotRun(f"before its first case, {lost}:\n{self._new_output()}") from None
+            cause = f"before its first case, {lost}{self._full_disks()}"
+            raise CannotRun(f"{cause}:\n{self._output.take()}") from None
         if isinstance(answer, CommandError):
             raise answer
-        self._new_output()
+        self._output.take()
         assert isinstance(answer, Ready)
         return answer
 
     def run_case(self, case: Case, following: Case | None) -> CaseResult:
         start = time.perf_counter()
+        seconds = math.inf if self._run.pdb else self._run.timeout
         result: CaseResult
         try:
-            result, retired = self._ask((case.id, following and following.id), self._run.timeout)
+            result, retired = self._ask((case.id, following and following.id), seconds)
             self.usable = not retired
         except _Lost as lost:
             self.usable = False
             result = CaseResult(case.id, lost.verdict, time.perf_counter() - start, str(lost))
-        output = self._new_output()
+        output = self._output.take()
         if result.verdict.failed:
+            result.reason += self._full_disks()
             result.log = f"{result.log}\n\n{output}".strip()
         return result
 
@@ -109,7 +122,7 @@ class Worker:
         except _Lost as lost:
             if self._tree.root.returncode != 0:
                 reason = f"after its last case, {lost}"
-                return CaseResult(case_id, lost.verdict, reason=reason, log=self._new_output())
+                return CaseResult(case_id, lost.verdict, reason=reason, log=self._output.take())
         return None
 
     def _ask(self, request: object, seconds: float) -> Any:
@@ -131,14 +144,13 @@ class Worker:
             except subprocess.TimeoutExpired:
                 continue
             if not listening or not self._channel.poll():
+                if self._stop.wait(SIGNAL_GRACE_SECONDS if status in _ENDED_FROM_OUTSIDE else 0):
+                    raise Cancelled
                 raise _Lost(Verdict.CRASH, f"the worker {describe_exit(status)}")
         process.send_signal(DUMP_STACKS)
         time.sleep(0.3)  # for the stacks to be written
         raise _Lost(Verdict.HANG, f"the worker gave no answer within {seconds:g} s")
 
-    def _new_output(self) -> str:
-        """What the worker printed since the last call: the end of it, if it is long."""
-        end = os.fstat(self._log.fileno()).st_size
-        start = max(self._log_position, end - MAX_LOG_BYTES)
-        self._log_position = end
-        return os.pread(self._log.fileno(), end - start, start).decode(errors="replace").strip()
+    def _full_disks(self) -> str:
+        folders = (Path(self._scratch.name).parent, Path(self._run.out))
+        return "".join(f" (the disk of {each} is full)" for each in folders if is_disk_full(each))

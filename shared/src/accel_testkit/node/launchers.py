@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -39,6 +40,8 @@ class Launch:
     rank: Part
     local_rank: int | None
     job: str
+    local_count: int | None = None
+    """How many ranks this node has."""
 
 
 def find_launch(environment: Mapping[str, str]) -> Launch | None:
@@ -53,7 +56,23 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
     local = [each.local_rank for each in present if each.local_rank in environment]
     job = [environment[name] for each in present for name in each.job if name in environment]
     local_rank = _number(environment, local[0]) if local else None
-    return Launch(Part(rank, size), local_rank, ".".join(job))
+    return Launch(Part(rank, size), local_rank, ".".join(job), _local_count(environment))
+
+
+def _local_count(environment: Mapping[str, str]) -> int | None:
+    for name in ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"):
+        if name in environment:
+            return _number(environment, name)
+    if "SLURM_NODEID" not in environment:
+        return None
+    # Slurm writes 2(x3),1 for three nodes with two tasks, and then one node with one.
+    node = _number(environment, "SLURM_NODEID")
+    layout = environment.get("SLURM_STEP_TASKS_PER_NODE", "")
+    for tasks, nodes in re.findall(r"([0-9]+)(?:\(x([0-9]+)\))?", layout):
+        node -= int(nodes or 1)
+        if node < 0:
+            return int(tasks)
+    return None
 
 
 def without_launcher(environment: Mapping[str, str]) -> dict[str, str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from accel_testkit.context import LEVELS
@@ -12,13 +12,21 @@ from accel_testkit.errors import UsageError
 from accel_testkit.reports.loading import load_report
 from accel_testkit.results import RESULTS_FILE, CaseResult, Change, Comparison, Report, Verdict
 from accel_testkit.text import counted, some_of
+from accel_testkit.verdict import split_runs
+from accel_testkit.verdict.fleet import count_cards
+from accel_testkit.verdict.timings import TIME_SUFFIXES, is_duration
 
 SLOWDOWN = 1.5
 # A case's own time includes its set-up, and is too noisy to judge below this.
 NOISE_SECONDS = 0.1
-TIME_SUFFIXES = ("_seconds", "_ms", "_us")
-# How much a verdict shows to work. Every kind of failure is worth 0.
-_WORTH = {Verdict.PASS: 3, Verdict.FALLBACK: 2, Verdict.UNSUPPORTED: 1}
+# How much a verdict shows to work. A crash or a hang is worth 0.
+_WORTH = {
+    Verdict.PASS: 5,
+    Verdict.FALLBACK: 4,
+    Verdict.UNSUPPORTED: 3,
+    Verdict.KNOWN: 2,
+    Verdict.FAIL: 1,
+}
 
 
 @dataclass(frozen=True)
@@ -36,13 +44,15 @@ def read_baseline(path: Path | None, suites: Collection[str]) -> Baseline | None
         return None
     path = results_file(path)
     report = load_report(path)
+    if not report.cases and not report.complete:
+        raise UsageError(f"{path} is no baseline: its run stopped before the first case")
     if not any(run.suite in suites for run in report.each_run()):
         raise UsageError(f"{path} holds results of {report.suite}, not of {some_of(suites)}")
     return Baseline(path, report)
 
 
 def compare(baseline: Baseline, new: Report, slowdown: float = SLOWDOWN) -> Comparison:
-    old = baseline.report
+    old = _before_its_regressions(baseline.report)
     comparison = Comparison(str(baseline.path), versions=_version_changes(old, new))
     comparison.warnings = list(_warnings(old, new))
     timed_alike = _devices(old) == _devices(new)
@@ -60,7 +70,66 @@ def compare(baseline: Baseline, new: Report, slowdown: float = SLOWDOWN) -> Comp
         elif before and timed_alike and case.verdict is before.verdict is Verdict.PASS:
             comparison.changes += _slowdowns(before, case, slowdown)
     _add_missing(comparison, old, new, earlier)
+    if not new.filtered and not new.is_shard and not new.is_rank:
+        comparison.shortfalls = list(_shortfalls(old, new))
     return comparison
+
+
+def _before_its_regressions(report: Report) -> Report:
+    """A regression stays one when the run that showed it is the baseline of a retry."""
+    comparisons = [each.comparison for each in (report, *report.runs) if each.comparison]
+    changes = {(c.suite, c.id, c.place): c for each in comparisons for c in each.regressions()}
+    if not changes:
+        return report
+    verdicts = {verdict.value: verdict for verdict in Verdict}
+    cases = []
+    for case in report.cases:
+        change = changes.pop((*case.key, str(case.place)), None)
+        if change is None:
+            cases.append(case)
+        elif change.before in verdicts:
+            cases.append(replace(case, verdict=verdicts[change.before]))
+    for vanished in changes.values():
+        if vanished.before in verdicts:
+            cases.append(CaseResult(vanished.id, verdicts[vanished.before], suite=vanished.suite))
+    return replace(report, cases=cases)
+
+
+def cards_in_baseline(baseline: Baseline, suite: str, node: str) -> int:
+    return _cards_owed(count_cards(split_runs(baseline.report)), suite, node)
+
+
+def _cards_owed(counts: dict[tuple[str, str], int], suite: str, node: str) -> int:
+    """A node that the baseline lacks is held to the smallest that it has."""
+    if (suite, node) in counts:
+        return counts[suite, node]
+    return min((count for (name, _), count in counts.items() if name == suite), default=0)
+
+
+def _shortfalls(old: Report, new: Report) -> Iterator[str]:
+    before, after = split_runs(old), split_runs(new)
+    if not new.expected.cards:
+        owed = count_cards(before)
+        short = {
+            node: f"{node or 'this node'} was tested on {count} of {wanted}"
+            for (suite, node), count in count_cards(after).items()
+            if count < (wanted := _cards_owed(owed, suite, node))
+        }
+        if short:
+            yield f"fewer cards than the baseline: {some_of(short.values())}"
+    if new.runs:  # one run can be held against a whole fleet
+        if suites := {run.suite for run in before} - {run.suite for run in after}:
+            yield f"the baseline also has {some_of(sorted(suites))}"
+        nodes_before, nodes_after = ({run.node for run in runs} for runs in (before, after))
+        if len(nodes_after) < len(nodes_before) and not new.expected.nodes:
+            yield f"the baseline also has the node {some_of(sorted(nodes_before - nodes_after))}"
+    for text in old.comparison.shortfalls if old.comparison else ():
+        if _count_places(new) <= _count_places(old):
+            yield text
+
+
+def _count_places(report: Report) -> int:
+    return len({(case.suite, case.place) for case in report.cases})
 
 
 def _addresses(case: CaseResult) -> list[tuple[object, ...]]:
@@ -80,6 +149,8 @@ def _verdict_change(before: CaseResult | None, case: CaseResult) -> Change | Non
     if before and _worth(before) == _worth(case):
         return None
     worse = before is not None and _worth(case) < _worth(before)
+    if before and before.verdict.failed and case.verdict.failed and not worse:
+        return None
     if case.verdict.failed:
         kind, worse = "new failure", True
     elif before is None:
@@ -98,13 +169,9 @@ def _slowdowns(before: CaseResult, case: CaseResult, factor: float) -> Iterator[
         yield _change("slower", case, f"{before.seconds:.3g} s", f"{case.seconds:.3g} s", False)
     for name, now in case.facts.items():
         then = before.facts.get(name, 0)
-        is_time = name.endswith(TIME_SUFFIXES) and _is_duration(then) and _is_duration(now)
+        is_time = name.endswith(TIME_SUFFIXES) and is_duration(then) and is_duration(now)
         if is_time and now / then > factor:
             yield _change("slower", case, f"{name} {then:.4g}", f"{name} {now:.4g}", False)
-
-
-def _is_duration(value: object) -> bool:
-    return isinstance(value, int | float) and 0 < value < 1e18
 
 
 def _add_missing(
@@ -112,7 +179,7 @@ def _add_missing(
 ) -> None:
     """A case has vanished only if the new run was meant to reach it."""
     reach = {run.suite: LEVELS.index(run.level) for run in new.each_run()}
-    whole = new.complete and not new.filtered and not (new.shard and new.shard.count > 1)
+    whole = new.complete and not new.filtered and not new.is_shard
     present = {case.key for case in new.cases}
     old_runs = old.each_run()
     left_out = 0

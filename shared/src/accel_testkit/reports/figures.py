@@ -23,6 +23,11 @@ class Cell:
     first_failure: int | None = None
     """The index of a case, for the link."""
 
+    def add(self, case: CaseResult, index: int) -> None:
+        self.counts[case.verdict] += 1
+        if case.verdict.failed and self.first_failure is None:
+            self.first_failure = index
+
     @property
     def failed(self) -> int:
         return sum(count for verdict, count in self.counts.items() if verdict.failed)
@@ -44,13 +49,17 @@ class Bar:
     text: str
 
 
-def matrix(title: str, cases: Sequence[CaseResult], row_of: Label, column_of: Label) -> Matrix:
+def matrix(
+    title: str,
+    cases: Sequence[CaseResult],
+    row_of: Label,
+    column_of: Label,
+    suite: str | None = None,
+) -> Matrix:
     cells: dict[tuple[str, str], Cell] = defaultdict(Cell)
     for index, case in enumerate(cases):
-        cell = cells[row_of(case), column_of(case)]
-        cell.counts[case.verdict] += 1
-        if case.verdict.failed and cell.first_failure is None:
-            cell.first_failure = index
+        if suite is None or case.suite == suite:
+            cells[row_of(case), column_of(case)].add(case, index)
     rows: Counter[str] = Counter()
     columns: Counter[str] = Counter()
     for (row, column), cell in cells.items():

@@ -6,23 +6,37 @@ import contextlib
 import gc
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from accel_testkit.context import LEVELS
-from accel_testkit.errors import UsageError
+from accel_testkit.errors import Exit, UsageError
 from accel_testkit.files import file_within
-from accel_testkit.reports.comparison import compare, read_baseline, versions_in
-from accel_testkit.reports.folder import write_reports, writing_to
+from accel_testkit.reports.comparison import (
+    Baseline,
+    compare,
+    read_baseline,
+    results_file,
+    versions_in,
+)
+from accel_testkit.reports.folder import (
+    PREVIOUS_FILE,
+    locked,
+    peek,
+    set_aside,
+    write_refusal,
+    write_reports,
+    writing_to,
+)
 from accel_testkit.reports.loading import load_report
-from accel_testkit.reports.summary import describe_run
-from accel_testkit.results import RESULTS_FILE, CaseResult, Report
+from accel_testkit.reports.sources import find_results
+from accel_testkit.results import RESULTS_FILE, CaseResult, Expectation, Objection, Report
 from accel_testkit.text import counted, some_of
-
-LAUNCH_SECONDS = 300
+from accel_testkit.verdict import requested_checks, split_runs
+from accel_testkit.verdict.completeness import is_finished
+from accel_testkit.verdict.fleet import missing_ranks
 
 
 class Source(NamedTuple):
@@ -43,41 +57,108 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def merge(paths: Sequence[Path], out: Path, baseline_path: Path | None = None) -> Report:
+def merge(
+    paths: Sequence[Path],
+    out: Path,
+    baseline_path: Path | None = None,
+    expected: Expectation | None = None,
+) -> Report:
     """Write the merged report to `out`. Every input is checked before anything is written."""
-    sources = list(_without_copies(source for path in paths for source in _read(path)))
     target = (out / RESULTS_FILE).resolve()
-    for path in (*(source.path for source in sources), baseline_path):
-        if path and path.resolve() in (target, target.parent):
-            raise UsageError(f"--out {out} would overwrite the input {path}; choose another folder")
-    baseline = read_baseline(baseline_path, {source.run.suite for source in sources})
-    report = _combine([source.run for source in sources])
-    with writing_to(out):
-        _gather_artefacts(report, sources, out)
-    if baseline:
-        report.comparison = compare(baseline, report)
-    report.conclude()
-    write_reports(report, out)
+    for path in (*paths, baseline_path):
+        if (
+            path
+            and results_file(path).resolve() == target
+            and (path == baseline_path or path.is_file())
+        ):
+            raise _overwriting(out, path)
+    earlier = peek(out)
+    if "suite" in earlier and not is_merged_report(earlier):
+        raise _overwriting(out, out / RESULTS_FILE)
+    with locked(out) if out.exists() else contextlib.nullcontext():
+        try:
+            files, warnings = _find_inputs(paths, out)
+            reports = {file: load_report(file) for file in files}
+            suites = {run.suite for report in reports.values() for run in report.each_run()}
+            baseline = read_baseline(baseline_path, suites)
+        except _Overwriting:
+            raise
+        except UsageError as error:
+            if earlier:
+                set_aside(out)
+                write_refusal("merge", str(error), out)
+            raise
+        if earlier and any(target.is_relative_to(path.resolve()) for path in paths):
+            warnings += _check_replaced_merge(out, reports.values())
+        set_aside(out)
+        report = _combine_reports(reports, out, baseline, expected or Expectation())
+        report.warnings += warnings
+        write_reports(report, out)
     return report
 
 
-def _read(path: Path) -> list[Source]:
-    if not path.is_dir():
-        return [Source(path, run) for run in _split(load_report(path))]
-    found = [Source(file, load_report(file)) for file in sorted(path.rglob(RESULTS_FILE))]
-    if not found:
-        raise UsageError(f"there is no {RESULTS_FILE} in or below {path}")
-    # An earlier merge among the runs would bring back those that were since repeated.
-    found = [source for source in found if not source.run.runs] or found
-    return [Source(file, run) for file, report in found for run in _split(report)]
+@_collector_paused()
+def combine_files(
+    files: Sequence[Path], out: Path, baseline: Baseline | None, expected: Expectation
+) -> Report:
+    """The merged report, not yet written. Its artefacts are copied to `out`."""
+    return _combine_reports({file: load_report(file) for file in files}, out, baseline, expected)
 
 
-def _split(report: Report) -> list[Report]:
-    if not report.runs:
-        return [report]
-    for case in report.cases:
-        report.runs[case.run].cases.append(replace(case, run=0))
-    return report.runs
+def is_merged_report(document: Mapping[str, Any]) -> bool:
+    """Or what a `merge` or `qualify` left that did not get as far."""
+    return bool(document.get("runs")) or document["suite"] in ("merge", "qualify")
+
+
+class _Overwriting(UsageError):
+    pass
+
+
+def _overwriting(out: Path, path: Path) -> UsageError:
+    return _Overwriting(f"--out {out} would overwrite the results in {path}; choose another folder")
+
+
+def _find_inputs(paths: Sequence[Path], out: Path) -> tuple[list[Path], list[str]]:
+    files, strays = [], []
+    for path in paths:
+        found, others = find_results(path)
+        inputs = [file for file in found if file.resolve() != (out / RESULTS_FILE).resolve()]
+        if not inputs:
+            raise _overwriting(out, path)
+        files += inputs
+        strays += others
+    left_out = f"left out, since only files named {RESULTS_FILE} are merged: {some_of(strays)}"
+    return files, [left_out] if strays else []
+
+
+def _check_replaced_merge(out: Path, inputs: Iterable[Report]) -> list[str]:
+    """An earlier merge in a searched folder may be all that is left of some runs."""
+    earlier = load_report(out / RESULTS_FILE)
+    found = {run.title for report in inputs for run in report.each_run()}
+    lost = [run.title for run in earlier.runs if run.title not in found]
+    if lost and earlier.status() is not Exit.PASSED:
+        raise _overwriting(out, out / RESULTS_FILE)
+    return [f"the earlier merge, now {PREVIOUS_FILE}, also had {some_of(lost)}"] if lost else []
+
+
+def _combine_reports(
+    reports: Mapping[Path, Report], out: Path, baseline: Baseline | None, expected: Expectation
+) -> Report:
+    sources: list[Source] = []
+    inherited: list[Objection] = []
+    for file, each in reports.items():
+        runs = split_runs(each)
+        sources += [Source(file, run) for run in runs]
+        if each.runs:
+            inherited += requested_checks(each, runs)
+    sources = list(_without_copies(sources))
+    report = _combine([source.run for source in sources])
+    report.expected, report.inherited = expected, list(dict.fromkeys(inherited))
+    with writing_to(out):
+        _gather_artefacts(report, sources, out)
+    if baseline:
+        report.baseline, report.comparison = str(baseline.path), compare(baseline, report)
+    return report
 
 
 def _without_copies(sources: Iterable[Source]) -> Iterator[Source]:
@@ -113,7 +194,7 @@ def _combine(runs: list[Report]) -> Report:
         for case in run.cases:
             case.run = index
         report.cases += run.cases
-        suffix = f" ({describe_run(run)})" if len(runs) > 1 else ""
+        suffix = f" ({run.title})" if len(runs) > 1 else ""
         report.tables += [replace(table, title=table.title + suffix) for table in run.tables]
         stale.update({(run.suite, entry) for entry in run.stale_known})
     # An entry is still needed while one node of the fleet needs it.
@@ -130,55 +211,37 @@ def _all_of(values: Iterable[str]) -> str:
 
 
 def _gaps(runs: Sequence[Report]) -> Iterator[str]:
-    """A node that died wrote nothing, so only the numbers of the others show that it is missing."""
-    groups: dict[tuple[str, str, range, object], set[int]] = defaultdict(set)
     for run in runs:
-        if not run.complete:
-            yield f"{describe_run(run)} did not finish ({run.error or 'no cause is recorded'})"
-        if run.shard:
-            alike = (run.plan, run.level, run.seed, run.device)
-            groups[run.suite, "shard", range(1, run.shard.count + 1), alike].add(run.shard.index)
-        elif run.rank:
-            groups[run.suite, "rank", range(run.rank.count), run.job].add(run.rank.index)
-    kinds = Counter(key[:2] for key in groups)
-    for (suite, kind, expected, _), present in groups.items():
-        if missing := some_of(index for index in expected if index not in present):
-            same = "the same cases, seed and device" if kind == "shard" else "the same job"
-            detail = f" from {same}" if kinds[suite, kind] > 1 else ""
-            yield f"{suite} lacks {kind} {missing} of {expected.stop - expected.start}{detail}"
+        if not is_finished(run):
+            cause = "results are missing from its file" if run.complete else "no cause is recorded"
+            yield f"{run.title} did not finish ({run.error or cause})"
+    yield from missing_ranks(runs)
 
 
 def _warnings(runs: Sequence[Report], cases: Sequence[CaseResult]) -> Iterator[str]:
-    if len({run.simulated for run in runs}) > 1:
+    if any(run.simulated for run in runs) and any(run.on_hardware for run in runs):
         yield "simulated and real runs are mixed"
-    if len(jobs := {run.job for run in runs if run.shard and run.job}) > 1:
-        yield f"the shards come from several jobs: {some_of(sorted(jobs))}"
-    yield from _stragglers(runs)
+    jobs_of = defaultdict(set)
+    for run in runs:
+        jobs_of[run.suite].add(run.job or "an unnamed one")
+    for suite, jobs in jobs_of.items():
+        if len(jobs) > 1:
+            yield f"the runs of {suite} come from several jobs: {some_of(sorted(jobs))}"
     nodes_with: dict[str, dict[str, dict[str, None]]] = defaultdict(lambda: defaultdict(dict))
     for run in runs:
         for name, version in versions_in(run).items():
+            if name == "chip":  # suites on one node may be given different ones to simulate
+                name = f"the chip of {run.suite}"
             nodes_with[name][version][run.node or "an unnamed node"] = None
     for name, versions in nodes_with.items():
         if len(versions) > 1:
             rarest_first = sorted(versions.items(), key=lambda item: len(item[1]))
             where = (f"{version} ({some_of(nodes, 3)})" for version, nodes in rarest_first)
             yield f"{name} differs between runs: {some_of(where)}"
+    # Each rank of a node repeats what does not go card by card.
+    cases = [case for case in cases if runs[case.run].per_card]
     if repeats := len(cases) - len({(case.key, case.place) for case in cases}):
         yield f"{counted(repeats, 'result')} for a case and card that had one already; all count"
-
-
-def _stragglers(runs: Sequence[Report]) -> Iterator[str]:
-    """A rank that died leaves the file of an earlier job, and not every launcher names its jobs."""
-    starts = defaultdict(list)
-    for run in runs:
-        if run.rank and run.rank.count > 1:
-            with contextlib.suppress(ValueError):
-                start = datetime.fromisoformat(run.started).timestamp()
-                starts[run.suite].append((start, run))
-    for ranks in starts.values():
-        last = max(start for start, _ in ranks)
-        if early := [describe_run(run) for start, run in ranks if start < last - LAUNCH_SECONDS]:
-            yield f"started long before the other ranks, so perhaps of an old job: {some_of(early)}"
 
 
 def _gather_artefacts(report: Report, sources: Sequence[Source], out: Path) -> None:

@@ -12,7 +12,7 @@ import jinja2
 from markupsafe import Markup
 
 from accel_testkit.files import file_within, write_atomically
-from accel_testkit.reports import figures, summary
+from accel_testkit.reports import figures, fleet_figures, summary
 from accel_testkit.results import CaseResult, Report, Verdict
 from accel_testkit.text import printable
 
@@ -61,14 +61,24 @@ def write_page(report: Report, path: Path) -> None:
         name = case.id.partition("::")[2].removeprefix("test_") or case.id
         return f"{place(case)}: {name}" if several_places else name
 
-    matrices = [figures.matrix("By configuration", cases, area, configuration)]
+    matrices = [
+        figures.matrix(
+            f"{suite} by configuration" if several_suites else "By configuration",
+            cases,
+            lambda case: case.area or "other",
+            configuration,
+            suite,
+        )
+        for suite in dict.fromkeys(case.suite for case in cases)
+    ]
     plots = {
         "Slowest cases": figures.slowest(cases, short_name),
         "Time by area": figures.time_by(cases, area),
         "Cases by duration": figures.histogram(cases),
     }
     if several_places:
-        matrices.insert(0, figures.matrix("By card", cases, place, area))
+        if not several_suites:
+            matrices.insert(0, figures.matrix("By card", cases, place, area))
         plots["Time by card"] = figures.time_by(cases, place)
     lists_passes = len(cases) <= MAX_CASES_LISTED
     areas = defaultdict(list)
@@ -78,6 +88,9 @@ def write_page(report: Report, path: Path) -> None:
     page = _template().render(
         report=report,
         summary=summary,
+        name_card=summary.card_namer(report),
+        grid=fleet_figures.fleet_grid(report) if report.runs or several_places else None,
+        strips=fleet_figures.strip_plots(report),
         failures=[(index, case) for index, case in enumerate(cases) if case.verdict.failed],
         in_full=FAILURES_IN_FULL,
         known=[case for case in cases if case.verdict is Verdict.KNOWN],

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
-from accel_testkit.results import Comparison, Place, Report, Suspect, Table, Verdict
+from accel_testkit.results import CaseResult, Comparison, Place, Report, Suspect, Table, Verdict
 from accel_testkit.text import counted, some_of
+from accel_testkit.verdict import split_runs
 
 # In the order in which they are shown.
 CHANGE_TITLES = {
@@ -21,26 +23,40 @@ CHANGE_TITLES = {
 
 
 def conclusion(report: Report) -> str:
-    """One sentence on what the run does and does not show."""
+    """What the run does and does not show."""
     names = dict.fromkeys(defect.name for defect in report.defects)
     defects = f" Known defects: {some_of(names)}." if names else ""
     if objections := report.objections():
         return f"NOT QUALIFIED: {'; '.join(objections)}.{defects}"
     counts = report.counts()
     unproven = counts.total() - counts[Verdict.PASS]
-    exception = f", except for {counted(unproven, 'result')} that did not pass" * bool(unproven)
+    exception = f", except for {counted(unproven, 'result')} that did not pass" if unproven else ""
     return f"QUALIFIED at level {report.level}{_scope(report)}{exception}.{defects}"
 
 
 def _scope(report: Report) -> str:
-    if report.runs:
-        nodes = counted(len({run.node for run in report.runs}), "node")
-        shards = any(run.shard and run.shard.count > 1 for run in report.runs)
-        return f", with the cases split over {nodes}" if shards else f", on {nodes}"
-    present = report.environment.get("cards", 0)
-    if report.cards and len(report.cards) < present:
-        return f", on card {some_of(report.cards)} of {present}"
-    return ""
+    runs = split_runs(report)
+    tested: dict[tuple[str, str], set[int]] = defaultdict(set)
+    present: Counter[str] = Counter()
+    for run in runs:
+        if run.per_card:
+            tested[run.node, run.suite] |= run.tested_cards
+            present[run.node] = max(present[run.node], run.cards_present)
+    partly = {
+        node: f"card {some_of(sorted(cards))} of {present[node]}"
+        for (node, _), cards in tested.items()
+        if len(cards) < present[node]
+    }
+    if not report.runs:
+        return "".join(f", on {cards}" for cards in partly.values())
+    nodes = counted(len({run.node for run in runs}), "node")
+    scope = f" for {report.suite}"
+    scope += (
+        f", with the cases split over {nodes}" if any(r.is_shard for r in runs) else f", on {nodes}"
+    )
+    if partly:
+        scope += f" (only {some_of((f'{cards} on {node}' for node, cards in partly.items()), 4)})"
+    return scope
 
 
 def tally(report: Report) -> str:
@@ -78,18 +94,45 @@ def defect_table(report: Report) -> Table:
     return Table("Known defects", ["defect", "cases", "cause", "fixed in", "workaround"], rows)
 
 
-def accusation(suspect: Suspect) -> str:
-    place = Place(suspect.node, suspect.card)
+def card_namer(report: Report) -> Callable[[Place], str]:
+    """Names a logical card together with the ids under which npu-smi lists it."""
+    addresses = {
+        Place(run.node, each["card"]): f" (NPU {each['npu']} chip {each['chip']})"
+        for run in report.each_run()
+        for each in run.environment.get("doctor", {}).get("cards", [])
+    }
+    return lambda place: f"{place}{addresses.get(place, '')}"
+
+
+def describe_suspect(suspect: Suspect, name_card: Callable[[Place], str] = str) -> str:
+    place = name_card(Place(suspect.node, suspect.card))
     return f"{place} fails {counted(suspect.cases, 'check')} that another card passes"
 
 
+accusation = describe_suspect  # its name in release 0.1.0
+
+
+def describe_slow_cards(report: Report) -> list[str]:
+    """The slowest first."""
+    name_card = card_namer(report)
+    by_card = defaultdict(list)
+    for outlier in report.outliers:
+        by_card[outlier.place].append(outlier)
+    return [
+        f"{name_card(place)} runs at {1 / worst.slowdown:.0%} of its peers' speed in "
+        + f"{worst.timing} {worst.id}".strip()
+        + (f", and stands out in {len(others)} more" if others else "")
+        for place, (worst, *others) in by_card.items()
+    ]
+
+
+def describe_blame(case: CaseResult) -> str:
+    defect = f" (known defect: {case.defect})" if case.defect else ""
+    return f"points at the {case.points_at}{defect}"
+
+
 def describe_run(run: Report) -> str:
-    words = [run.suite, run.node and f"on {run.node}"]
-    if run.shard:
-        words.append(f"shard {run.shard.index}/{run.shard.count}")
-    elif run.rank and run.rank.count > 1:
-        words.append(f"rank {run.rank.index}")
-    return " ".join(filter(None, words))
+    return run.title
 
 
 def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[Table]:
@@ -103,7 +146,9 @@ def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[
         rows[change.kind].append([case, change.place, change.before, change.after])
     for kind, title in CHANGE_TITLES.items():
         if shown := rows[kind][:limit]:
-            count = f"{len(shown)} of " * (len(shown) < len(rows[kind])) + str(len(rows[kind]))
+            count = str(len(rows[kind]))
+            if len(shown) < len(rows[kind]):
+                count = f"{len(shown)} of {count}"
             tables.append(Table(f"{title} ({count})", ["case", "where", "before", "after"], shown))
     return tables
 

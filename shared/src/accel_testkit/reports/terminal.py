@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import os
 import sys
@@ -17,12 +18,15 @@ from rich.text import Text
 
 from accel_testkit.errors import Exit
 from accel_testkit.reports.summary import (
-    accusation,
+    card_namer,
     comparison_tables,
     comparison_tally,
     conclusion,
     count_reasons,
     defect_table,
+    describe_blame,
+    describe_slow_cards,
+    describe_suspect,
     tally,
 )
 from accel_testkit.results import CaseResult, Comparison, Report, Table, Verdict
@@ -35,6 +39,15 @@ CHANGES_SHOWN = 20
 
 
 class _Console(Console):
+    def __exit__(self, *details: object) -> None:
+        """Where Rich writes. A log on a full disk must not end the run."""
+        try:
+            super().__exit__(*details)
+        except OSError as error:
+            self.on_broken_pipe()
+            with contextlib.suppress(OSError):
+                os.write(2, f"cannot print any more: {error.strerror}\n".encode())
+
     def on_broken_pipe(self) -> None:
         """A reader that has left, as `head` does, changes neither the results nor the status."""
         with open(os.devnull, "wb") as nowhere:
@@ -62,7 +75,7 @@ def print_table(console: Console, table: Table) -> None:
 
 
 class Display:
-    def __init__(self) -> None:
+    def __init__(self, live: bool = True) -> None:
         self._console = make_console()
         self._progress = Progress(
             TextColumn("{task.description}", markup=False),
@@ -71,7 +84,7 @@ class Display:
             TimeElapsedColumn(),
             console=self._console,
             transient=True,
-            disable=not self._console.is_terminal,
+            disable=not (live and self._console.is_terminal),
         )
         self._task = self._progress.add_task("starting", total=None)
         self._begun = {""}
@@ -120,8 +133,8 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
         if case.verdict is not Verdict.FAIL:
             lines += _top_of_stack(case.log)
         console.print(textwrap.indent("\n".join(lines), "  "))
-        if case.defect:
-            console.print(f"  known defect: {printable(case.defect)}", style="yellow")
+        if case.points_at:
+            console.print(f"  {printable(describe_blame(case))}", style="yellow")
         console.print(f"  reproduce: {printable(case.repro)}", style="cyan")
     if len(failures) > FAILURES_SHOWN:
         console.print(f"\n... and {len(failures) - FAILURES_SHOWN} more failures")
@@ -134,8 +147,12 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
         console.print(f"warning: {printable(warning)}", style="yellow")
     if report.runs and report.error:
         console.print(f"incomplete: {printable(report.error)}", style="bold red")
+    for line in describe_slow_cards(report)[:FAILURES_SHOWN]:
+        console.print(f"SLOW: {printable(line)}", style="bold yellow")
+    name_card = card_namer(report)
     for suspect in report.suspects[:FAILURES_SHOWN]:
-        console.print(f"SUSPECT: {printable(accusation(suspect))}", style="bold red")
+        line = printable(describe_suspect(suspect, name_card))
+        console.print(f"SUSPECT: {line}", style="bold red")
     console.print(f"Results are in {printable(str(out))}")
     console.print(printable(conclusion(report)), style="bold")
     passed = report.status() is Exit.PASSED
@@ -145,7 +162,7 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
 def print_comparison(console: Console, comparison: Comparison, limit: int | None = None) -> None:
     for table in comparison_tables(comparison, limit):
         print_table(console, table)
-    for warning in comparison.warnings:
+    for warning in (*comparison.warnings, *comparison.shortfalls):
         console.print(f"warning: {printable(warning)}", style="bold yellow")
     style = "bold red" if comparison.regressions() else "bold green"
     console.print(printable(comparison_tally(comparison)), style=style)
@@ -155,7 +172,7 @@ def print_findings(console: Console, findings: Sequence[Mapping[str, str]]) -> N
     for finding in findings:
         style = "bold red" if finding["severity"] == "problem" else "yellow"
         console.print(f"{finding['severity']}: {printable(finding['what'])}", style=style)
-        console.print(f"  mend: {printable(finding['mend'])}")
+        console.print(f"  fix: {printable(finding['mend'])}")
 
 
 def _headline(case: CaseResult, report: Report) -> str:

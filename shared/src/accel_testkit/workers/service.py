@@ -6,55 +6,24 @@ import faulthandler
 import gc
 import json
 import os
-import signal
 import sys
 import time
 from collections.abc import Generator
-from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pytest
 
 from accel_testkit.context import LEVELS, current_run
 from accel_testkit.errors import CannotRun, CommandError, UsageError
-from accel_testkit.outcomes import Fallback, worker_is_retired
-from accel_testkit.results import CaseResult, Verdict, area_of
-from accel_testkit.suite import Configuration
+from accel_testkit.outcomes import Fallback, retire_worker, worker_is_retired
+from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.workers import fixtures
 from accel_testkit.workers.probe import probe_device, require_card
+from accel_testkit.workers.protocol import DUMP_STACKS, Assignment, Case, Probe, Ready
 
-DUMP_STACKS = signal.SIGUSR2
-# Counting opens no card, so a broken first card cannot hide the others.
-Probe = Literal["nothing", "count", "card"]
-
-
-@dataclass(frozen=True)
-class Assignment:
-    cases: Path
-    configurations: list[Configuration]
-    keyword: str
-    probe: Probe
-    scratch: str
-
-
-@dataclass(frozen=True)
-class Case:
-    id: str
-    configuration: str
-    level: str
-    matches_keyword: bool
-
-    @property
-    def area(self) -> str:
-        return area_of(self.id)
-
-
-@dataclass(frozen=True)
-class Ready:
-    cases: list[Case]
-    environment: dict[str, Any]
+__all__ = ["DUMP_STACKS", "Assignment", "Case", "Probe", "Ready", "Service", "main"]
 
 
 class Service:
@@ -137,7 +106,14 @@ class Service:
         run = current_run()
         result = self.result = CaseResult(item.nodeid, Verdict.PASS)
         start = time.perf_counter()
-        item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        try:
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=following)
+        except pytest.exit.Exception:
+            if not run.pdb:
+                raise
+            retire_worker()
+            if not result.verdict.failed:
+                result.verdict, result.reason = Verdict.FAIL, "the debugger was quit"
         result.seconds = round(time.perf_counter() - start, 6)
         result.facts = json.loads(json.dumps(item.stash.get(fixtures.FACTS, {}), default=str))
         folder = fixtures.artefact_folder(run, item.nodeid)
@@ -185,5 +161,7 @@ def main() -> None:
         f"--basetemp={assignment.scratch}/cases",
         f"-k={assignment.keyword}",
     ]
+    if current_run().pdb:
+        arguments.append("--pdb")
     status = pytest.main(arguments, plugins=[fixtures, Service(channel, assignment)])
     sys.exit(0 if status == pytest.ExitCode.TESTS_FAILED else status)

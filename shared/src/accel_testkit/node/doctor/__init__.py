@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from accel_testkit.node.devices import hardware_sign, surrounding_simulator
@@ -16,6 +16,7 @@ from accel_testkit.node.doctor.findings import (
     import_findings,
     rocm_findings,
 )
+from accel_testkit.results import CardAddress
 
 __all__ = ["Diagnosis", "examine"]
 
@@ -29,6 +30,7 @@ class Diagnosis:
     versions: dict[str, str]
     variables: dict[str, str]
     findings: list[Finding]
+    cards: list[CardAddress] = field(default_factory=list)
 
 
 def examine(
@@ -42,9 +44,12 @@ def examine(
     versions = inventory.package_versions(packages)
     chips: list[str] = []
     findings: list[Finding] = []
+    cards: list[CardAddress] = []
     if "npu" in wanted and not simulated:
         versions |= inventory.ascend_versions(root)
-        chips += inventory.ascend_chips()
+        rows = inventory.ascend_chip_rows()
+        chips += [row.name for row in rows]
+        cards = inventory.card_addresses(rows)
     if "rocm" in wanted:
         versions |= inventory.rocm_versions(root)
         chips += inventory.amd_chips(root)
@@ -62,4 +67,5 @@ def examine(
         versions=versions,
         variables={name: os.environ[name] for name in inventory.VARIABLES if name in os.environ},
         findings=findings,
+        cards=cards,
     )

@@ -1,4 +1,4 @@
-"""Known mismatches, each with its mend."""
+"""Known mismatches, each with its fix."""
 
 from __future__ import annotations
 
@@ -35,20 +35,29 @@ class Finding:
     """A "problem" is known to be wrong; a "note" is only worth knowing."""
     what: str
     mend: str
+    """The fix, under the name that stored results use."""
+
+    @property
+    def fix(self) -> str:
+        return self.mend
 
 
 def ascend_findings(versions: Mapping[str, str], root: Path, on_npu: bool) -> Iterator[Finding]:
     if "torch_npu" in versions:
         yield from _torch_against_torch_npu(versions)
     else:
-        mend = "install the torch-npu release that goes with this CANN, or activate its environment"
-        yield Finding("problem", f"torch_npu is not installed for {sys.executable}", mend)
+        fix = "install the torch-npu release that goes with this CANN, or activate its environment"
+        yield Finding("problem", f"torch_npu is not installed for {sys.executable}", fix)
     if not on_npu:
         return
     yield from _cann_environment(root)
     if "torch_npu" in versions and "cann" in versions:
         yield from _cann_against_torch_npu(versions["cann"], versions["torch_npu"])
-    yield from _device_files(sorted(root.glob("dev/davinci[0-9]*")), "/dev/davinciN", "Ascend")
+    yield from _operator_package(root)
+    cards = sorted(root.glob("dev/davinci[0-9]*"))
+    yield from _device_files(cards, "/dev/davinciN", "Ascend")
+    if cards:
+        yield from _container_needs(root)
 
 
 def rocm_findings(versions: Mapping[str, str], root: Path) -> Iterator[Finding]:
@@ -71,8 +80,8 @@ def import_findings(versions: Mapping[str, str], has_runtime: bool) -> Iterator[
         environment["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     modules = "torch, torch_npu" if has_runtime and "torch_npu" in versions else "torch"
     if cause := _import_error(modules, environment):
-        mend = "mend the problems above first; if there are none, install torch again"
-        yield Finding("problem", f"`import {modules}` fails: {cause}", mend)
+        fix = "fix the problems above first; if there are none, install torch again"
+        yield Finding("problem", f"`import {modules}` fails: {cause}", fix)
 
 
 def _import_error(modules: str, environment: Mapping[str, str]) -> str:
@@ -106,15 +115,15 @@ def _parse(version: str) -> Version | None:
 def _torch_against_torch_npu(versions: Mapping[str, str]) -> Iterator[Finding]:
     torch, torch_npu = _parse(versions.get("torch", "")), _parse(versions["torch_npu"])
     wanted = torch_npu.base_version if torch_npu else "VERSION"
-    mend = f"pip install --force-reinstall torch=={wanted} --index-url {CPU_INDEX}"
+    fix = f"pip install --force-reinstall torch=={wanted} --index-url {CPU_INDEX}"
     if "torch" not in versions:
-        yield Finding("problem", "torch is not installed", mend)
+        yield Finding("problem", "torch is not installed", fix)
     elif torch and torch_npu and torch.release != torch_npu.release:
         what = f"torch_npu {torch_npu} is built for torch {wanted}, but torch is {torch}"
-        yield Finding("problem", what, mend)
+        yield Finding("problem", what, fix)
     if accelerator := inventory.torch_accelerator():
         what = f"torch is a {accelerator} build, and torch_npu refuses a second accelerator"
-        yield Finding("problem", what, mend)
+        yield Finding("problem", what, fix)
 
 
 def _cann_against_torch_npu(cann: str, torch_npu: str) -> Iterator[Finding]:
@@ -126,10 +135,42 @@ def _cann_against_torch_npu(cann: str, torch_npu: str) -> Iterator[Finding]:
             f"torch_npu {release} is not in the published table, so CANN {cann} was not checked",
             "look the pair up in COMPATIBILITY.en.md of github.com/Ascend/pytorch",
         )
-    elif not f"{cann.upper()}.".startswith(f"{paired[0]}."):
+    elif cann.split(".")[:2] != paired[0].split(".")[:2]:
         others = f", or torch-npu {' or '.join(PAIRINGS[cann].split())}" if cann in PAIRINGS else ""
         what = f"torch_npu {release} is published for CANN {paired[0]}, but CANN is {cann}"
-        yield Finding("problem", what, f"install CANN {paired[0]}{others}")
+        # The vendor's own images pair releases that its table does not.
+        severity = "problem" if _is_older(cann, paired[0]) else "note"
+        yield Finding(severity, what, f"install CANN {paired[0]}{others}")
+
+
+def _is_older(cann: str, other: str) -> bool:
+    mine, theirs = (_parse(".".join(each.split(".")[:2])) for each in (cann, other))
+    return mine is not None and theirs is not None and mine < theirs
+
+
+def _container_needs(root: Path) -> Iterator[Finding]:
+    """What a container gets only if it is passed in."""
+    if not (root / "dev/davinci_manager").exists():
+        what = "there is no /dev/davinci_manager"
+        yield Finding("problem", what, "start the container with --device /dev/davinci_manager")
+    # Not every chip's driver has these two.
+    for name in ("dev/devmm_svm", "dev/hisi_hdc"):
+        if not (root / name).exists():
+            fix = f"if the host has it, start the container with --device /{name}"
+            yield Finding("note", f"there is no /{name}", fix)
+    if not inventory.has_driver_library(root):
+        fix = "mount /usr/local/Ascend/driver/lib64, and put its driver folder on LD_LIBRARY_PATH"
+        yield Finding("problem", f"the driver's {inventory.DRIVER_LIBRARY} is not found", fix)
+
+
+def _operator_package(root: Path) -> Iterator[Finding]:
+    homes = inventory.cann_homes(root)
+    if not homes or not homes[0].is_dir():
+        return
+    patterns = ("lib64/libopapi*.so", "opp/built-in/op_impl/ai_core/tbe/kernel")
+    if not any(any(homes[0].glob(pattern)) for pattern in patterns):
+        fix = "install CANN's ops package (kernels, before 8.5) for this chip"
+        yield Finding("problem", f"{homes[0]} has no operator package", fix)
 
 
 def _cann_environment(root: Path) -> Iterator[Finding]:
@@ -151,8 +192,8 @@ def _cann_environment(root: Path) -> Iterator[Finding]:
 
 def _device_files(files: list[Path], name: str, driver: str) -> Iterator[Finding]:
     if not files:
-        mend = f"load the {driver} driver; in a container, pass the devices in"
-        yield Finding("problem", f"there is no {name}", mend)
+        fix = f"load the {driver} driver; in a container, pass the devices in"
+        yield Finding("problem", f"there is no {name}", fix)
     elif not any(os.access(file, os.R_OK | os.W_OK) for file in files):
-        mend = f"add this user to the group that owns {files[0]}, and log in again"
-        yield Finding("problem", f"this user may not open {name}", mend)
+        fix = f"add this user to the group that owns {files[0]}, and log in again"
+        yield Finding("problem", f"this user may not open {name}", fix)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import platform
 import re
@@ -11,8 +12,10 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from importlib import metadata, util
 from pathlib import Path
+from typing import NamedTuple
 
 from accel_testkit.node.devices import VISIBLE_CARDS
+from accel_testkit.results import CardAddress
 
 PACKAGES = ("torch", "torch_npu", "triton-ascend", "triton", "accel-testkit")
 # Reports get shared, so they hold these variables and no others.
@@ -39,6 +42,11 @@ VARIABLES = (
 )
 ASCEND_PREFIX = "usr/local/Ascend"
 TOOL_SECONDS = 10
+DRIVER_LIBRARY = "libascend_hal.so"
+# NPU, chip and logical number, perhaps more numbers, and the name.
+_CHIP_ROW = re.compile(
+    r"^[ \t]*(\d+)[ \t]+(\d+)[ \t]+(\d+)[ \t]+(?:\d+[ \t]+)*(\S.*?)[ \t]*$", re.MULTILINE
+)
 
 
 def package_versions(more: Iterable[str]) -> dict[str, str]:
@@ -82,10 +90,41 @@ def ascend_versions(root: Path) -> dict[str, str]:
     return {name: version for name, version in versions.items() if version}
 
 
-def ascend_chips() -> list[str]:
-    """Rows hold card, chip, logical number and name. A management chip has no logical number."""
+class ChipRow(NamedTuple):
+    logical: int
+    npu: int
+    chip: int
+    name: str
+
+
+def ascend_chip_rows() -> list[ChipRow]:
+    """From `npu-smi info -m`, in logical order. A management chip has no logical number."""
     table = _output(["npu-smi", "info", "-m"])
-    return re.findall(r"^[ \t]*(?:\d+[ \t]+){3,}(\S.*?)[ \t]*$", table, re.MULTILINE)
+    rows = _CHIP_ROW.findall(table)
+    return sorted(
+        ChipRow(int(logical), int(npu), int(chip), name) for npu, chip, logical, name in rows
+    )
+
+
+def ascend_chips() -> list[str]:
+    return [row.name for row in ascend_chip_rows()]
+
+
+def card_addresses(rows: Sequence[ChipRow]) -> list[CardAddress]:
+    """The runtime numbers from 0 the chips that it sees, and then those that are made visible."""
+    if visible := os.environ.get("ASCEND_RT_VISIBLE_DEVICES"):
+        words = (word.strip() for word in visible.split(","))
+        valid = itertools.takewhile(lambda word: word.isdecimal() and int(word) < len(rows), words)
+        rows = [rows[index] for index in map(int, list(valid))]
+    return [CardAddress(card, row.npu, row.chip) for card, row in enumerate(rows)]
+
+
+def has_driver_library(root: Path) -> bool:
+    folders = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+    folders += [root / ASCEND_PREFIX / "driver/lib64/driver", root / "usr/lib64", root / "usr/lib"]
+    if any(os.path.exists(folder / DRIVER_LIBRARY) for folder in folders):
+        return True
+    return DRIVER_LIBRARY in _output(["/sbin/ldconfig", "-p"])
 
 
 def rocm_home(root: Path) -> Path:

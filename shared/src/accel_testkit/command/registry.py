@@ -1,0 +1,41 @@
+"""The installed suites: each names its `Suite` in the entry-point group `accel_testkit.suites`."""
+
+from __future__ import annotations
+
+import sys
+from importlib.metadata import entry_points
+
+from accel_testkit.command.suite_command import run_suite
+from accel_testkit.errors import CannotRun, UsageError
+from accel_testkit.suite import Suite
+
+GROUP = "accel_testkit.suites"
+_BOOTSTRAP = (
+    "import sys; sys.path[:] = filter(None, sys.path); "
+    "from accel_testkit.command.registry import main; main()"
+)
+
+
+def installed_suites() -> list[str]:
+    return sorted(entry_points(group=GROUP).names)
+
+
+def load_suite(name: str) -> Suite:
+    if name not in installed_suites():
+        there_are = ", ".join(installed_suites()) or "none"
+        raise UsageError(f"no suite named {name!r} is installed; there are: {there_are}")
+    try:
+        suite: Suite = entry_points(group=GROUP)[name].load()
+    except Exception as error:
+        raise CannotRun(f"{name} is installed, but cannot be loaded: {error!r}") from None
+    if suite.name != name:
+        raise CannotRun(f"the entry point {name} must be named {suite.name}, like its suite")
+    return suite
+
+
+def command_of(suite: Suite) -> list[str]:
+    return [sys.executable, "-c", _BOOTSTRAP, suite.name]
+
+
+def main() -> None:
+    sys.exit(run_suite(load_suite(sys.argv[1]), sys.argv[2:]))
