@@ -10,24 +10,27 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from ci.environments import HOME, Environment, package_environment
+from ci.environments import HOME, STRICT_BUILD, Environment, package_environment, suites_environment
+from ci.hardware import hardware_in_use, requested_device
+from ci.locks import exclusive
 from ci.packages import ROOT, Package, all_packages
 from ci.release import release_package
 from ci.selection import select
 from ci.stack import PINS
+from ci.wheelhouse import gather
 
 nox.needs_version = ">=2025.5"
 nox.options.default_venv_backend = "none"
 if hasattr(nox.options, "allow_parallel"):  # older releases of nox have no --parallel
     # Suites must have a real card to themselves.
-    nox.options.allow_parallel = (
-        not any(Path("/dev").glob("davinci*")) and not Path("/dev/kfd").exists()
-    )
+    nox.options.allow_parallel = not hardware_in_use("auto")
 
 PACKAGES = list(all_packages().values())
 EVERYTHING = [(package, package.extras + package.test_extras) for package in PACKAGES]
 RUFF = "ruff==0.17.8"
-MYPY = ("mypy==2.5.0", "nox", "types-psutil")
+CLANG_FORMAT = "clang-format==23.1.5"
+MYPY = ("mypy==2.5.0", "nox", "types-psutil", "types-webencodings")
+NATIVE_SUFFIXES = (".c", ".cpp", ".h", ".hpp")
 
 
 def for_each(condition: Callable[[Package], object]) -> list[nox.param]:
@@ -39,21 +42,42 @@ def for_each(condition: Callable[[Package], object]) -> list[nox.param]:
 
 @nox.session
 def lint(session: nox.Session) -> None:
-    """Check all Python with ruff."""
+    """Check all Python with ruff, and the format of C and C++."""
     environment = Environment(session, HOME / "lint")
-    environment.pip("install", RUFF)
+    environment.pip("install", RUFF, CLANG_FORMAT)
     environment.run("ruff", "check", ".")
     environment.run("ruff", "format", "--check", ".")
+    sources = [
+        path.relative_to(ROOT)
+        for package in PACKAGES
+        for path in sorted(package.folder.rglob("*"))
+        if path.suffix in NATIVE_SUFFIXES and not path.is_relative_to(package.folder / "build")
+    ]
+    if sources:
+        environment.run("clang-format", "--dry-run", "--Werror", *sources)
+
+
+def full_environment(session: nox.Session) -> Environment:
+    with exclusive(HOME / "everything"):
+        environment = Environment(session, HOME / "everything", PINS)
+        environment.install(EVERYTHING, *MYPY)
+    return environment
 
 
 @nox.session
 def typecheck(session: nox.Session) -> None:
     """Check the source with mypy, in strict mode."""
-    environment = Environment(session, HOME / "typecheck", PINS)
-    environment.install(EVERYTHING, *MYPY)
+    environment = full_environment(session)
     sources = [package.folder.relative_to(ROOT) / "src" for package in PACKAGES]
     # As a module: if the stack has mypy already, pip installs no script here.
     environment.run("python", "-m", "mypy", "noxfile.py", "ci", *sources)
+
+
+@nox.session
+def compatibility(session: nox.Session) -> None:
+    """Hold every package to the public names and flags of its last release."""
+    arguments = ["-m", "pytest", "-q", "ci/tests/released_interface.py", *session.posargs]
+    full_environment(session).run("python", *arguments)
 
 
 @nox.session
@@ -79,7 +103,8 @@ def add_package_session(package: Package) -> None:
 
 def run_tests(session: nox.Session, package: Package) -> None:
     environment = package_environment(session, package, testing=True)
-    environment.run("python", "-m", "pytest", "-q", package.folder / "tests", *session.posargs)
+    arguments = ["-m", "pytest", "-q", str(package.folder / "tests"), *session.posargs]
+    environment.run("python", *arguments, env=STRICT_BUILD)
 
 
 def add_script_session(package: Package, name: str, script: Path) -> None:
@@ -119,6 +144,24 @@ def bench(session: nox.Session, name: str) -> None:
     environment = package_environment(session, package, testing=True)
     for benchmark in package.benchmarks:
         environment.run("python", benchmark)
+
+
+@nox.session(default=False)
+def qualify(session: nox.Session) -> None:
+    """Run the doctor and every suite that applies to this node, on every card."""
+    hardware = hardware_in_use(requested_device(session.posargs))
+    suites = [package for package in PACKAGES if package.command]
+    if hardware:
+        suites = [package for package in suites if package.hardware in hardware]
+    environment = suites_environment(session, "qualify", suites)
+    session.chdir(session.invoked_from)
+    environment.run("accel-testkit", "qualify", *session.posargs)
+
+
+@nox.session(default=False)
+def wheelhouse(session: nox.Session) -> None:
+    """Gather in wheelhouse/ all that a node with no network needs."""
+    gather(session)
 
 
 @nox.session(default=False)
@@ -169,4 +212,6 @@ def release(session: nox.Session) -> None:
 @nox.session(default=False)
 def dev(session: nox.Session) -> None:
     """Put every package and command in .venv, editable."""
-    Environment(session, ROOT / ".venv", PINS).install_editable(EVERYTHING, RUFF, *MYPY)
+    Environment(session, ROOT / ".venv", PINS).install_editable(
+        EVERYTHING, RUFF, CLANG_FORMAT, *MYPY
+    )

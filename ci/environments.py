@@ -6,31 +6,47 @@ import contextlib
 import hashlib
 import os
 import shutil
+import subprocess
 import tempfile
 import time
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 import nox
+from nox.command import CommandFailed
 
+from ci.hardware import hardware_in_use, requested_device
 from ci.locks import exclusive
 from ci.packages import ROOT, Package, with_siblings
 from ci.stack import find_stack
 
 HOME = ROOT / ".nox"
 KEEP_BUILDS_SECONDS = 3600
-# Builds through nox allow no warning. With a newer compiler, ACCEL_WERROR=0 lifts that.
+WHEELHOUSE = ROOT / "wheelhouse"
+# Our own tests allow no compiler warning. A user's newer compiler must not stop a suite.
 STRICT_BUILD = {"ACCEL_WERROR": os.environ.get("ACCEL_WERROR", "1")}
+PIP_ADVICE = (
+    "pip failed. If this machine has no package index, run `ci/nox -s wheelhouse` on one that has, "
+    f"naming this platform and Python, and copy the folder to {WHEELHOUSE}"
+)
 
 
 class Environment:
     """Kept between runs. nox's own would not follow the stack's Python, or serve two sessions."""
 
-    def __init__(self, session: nox.Session, folder: Path, stack: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        session: nox.Session,
+        folder: Path,
+        stack: Collection[str] = (),
+        keeps_stack: bool = False,
+    ) -> None:
+        """With `keeps_stack`, pip fails rather than shadow one of the vendor's packages."""
+        self.keeps_stack = keeps_stack
         self.session = session
         self.folder = folder
         self.python = folder / "bin" / "python"
-        base = find_stack(session, stack)
+        base = self._base = find_stack(session, stack)
         link = "".join(f"import site; site.addsitedir({path!r})\n" for path in base.site_folders)
         identity = f"{folder}\n{base.python}\n{link}"
         if self._is_stale("base", identity):
@@ -46,14 +62,23 @@ class Environment:
         env: Mapping[str, str | None] | None = None,
         silent: bool = False,
     ) -> None:
-        variables = {"PATH": f"{self.folder / 'bin'}:{os.environ['PATH']}", **STRICT_BUILD}
+        variables = {"PATH": f"{self.folder / 'bin'}:{os.environ['PATH']}"}
         program = self.folder / "bin" / command
         self.session.run(program, *arguments, env={**variables, **(env or {})}, silent=silent)
 
     def pip(self, *arguments: str | Path) -> None:
-        self.session.run_install(
-            self.python, "-m", "pip", *arguments, env=STRICT_BUILD, silent=True
-        )
+        """From the wheelhouse alone if that is enough, and otherwise from the index."""
+        command = [self.python, "-m", "pip", *arguments]
+        if WHEELHOUSE.is_dir():
+            offline: list[str | Path] = [*command, "--no-index", "--find-links", WHEELHOUSE]
+            attempt = subprocess.run(offline, capture_output=True, text=True, errors="replace")
+            if attempt.returncode == 0:
+                return
+            self.session.warn(f"{WHEELHOUSE} is not enough:\n{attempt.stderr[-1000:]}")
+        try:
+            self.session.run_install(*command, silent=True)
+        except CommandFailed:
+            self.session.error(PIP_ADVICE)
 
     def install(self, wanted: Iterable[tuple[Package, Iterable[str]]], *tools: str) -> None:
         """Install wheels, since they are the product."""
@@ -78,6 +103,11 @@ class Environment:
     ) -> None:
         """By name: older pips refuse a path that another package asks for with other extras."""
         pins = [f"{with_extras(p.name, extras)}=={p.version}" for p, extras in packages.items()]
+        if self.keeps_stack:
+            constraints = self.folder / "constraints.txt"
+            versions = self._base.versions.items()
+            constraints.write_text("".join(f"{name}=={version}\n" for name, version in versions))
+            pins.append(f"--constraint={constraints}")
         self.pip("install", *pins, *tools)
 
     def _wheel(self, package: Package) -> Path:
@@ -104,22 +134,35 @@ class Environment:
 
 
 def package_environment(session: nox.Session, package: Package, testing: bool) -> Environment:
-    """One for each package: its suite, tests, mutants and benchmarks share it."""
-    stack = package.stack
-    if "cuda" in session.posargs or "--device=cuda" in session.posargs:
-        stack = [name for name in stack if name != "torch-npu"]
+    """One for each package. Without hardware its suite, tests, mutants and benchmarks share it."""
+    if not testing:
+        return suites_environment(session, package.session, [package])
     with exclusive(HOME / package.session):
-        environment = Environment(session, HOME / package.session, stack)
-        if testing:
-            environment.install([(package, package.extras + package.test_extras)], "pytest")
-        else:
-            environment.install([(package, package.extras)])
+        environment = Environment(session, HOME / package.session, package.stack)
+        environment.install([(package, package.extras + package.test_extras)], "pytest")
+    return environment
+
+
+def suites_environment(session: nox.Session, name: str, packages: list[Package]) -> Environment:
+    device = requested_device(session.posargs)
+    stack = sorted({each for package in packages for each in package.stack})
+    if device == "cuda":
+        stack = [each for each in stack if each != "torch-npu"]
+    hardware = hardware_in_use(device)
+    on_hardware = [package for package in packages if package.hardware in hardware]
+    # A folder of its own, which has never held the simulator's triton-ascend.
+    folder = HOME / (f"{name}-hardware" if on_hardware else name)
+    with exclusive(folder):
+        environment = Environment(session, folder, stack, keeps_stack=bool(on_hardware))
+        environment.install(
+            (package, package.hardware_extras if package in on_hardware else package.extras)
+            for package in packages
+        )
     return environment
 
 
 def require_compiler(session: nox.Session, package: Package) -> None:
-    is_compiled = (package.folder / "CMakeLists.txt").exists()
-    if is_compiled and not (os.environ.get("CXX") or shutil.which("c++")):
+    if package.is_compiled and not (os.environ.get("CXX") or shutil.which("c++")):
         session.error("No C++ compiler: install g++ (apt) or gcc-c++ (dnf), or set CXX")
 
 
@@ -136,7 +179,7 @@ def _prune(builds: Path) -> None:
 
 
 def _fingerprint(folder: Path) -> str:
-    digest = hashlib.sha256(repr(STRICT_BUILD).encode())
+    digest = hashlib.sha256(os.environ.get("ACCEL_WERROR", "").encode())
     for path in sorted(folder.rglob("*")):
         parts = path.relative_to(folder).parts
         ignored = parts[0] in ("tests", "benchmarks", "build") or "__pycache__" in parts

@@ -26,6 +26,11 @@ class Package:
     command: str | None
     stack: list[str]
     extras: list[str]
+    hardware: str
+    """What its suite qualifies."""
+    hardware_extras: list[str]
+    """Those that take the place of `extras` on that hardware."""
+    build_requirements: list[str]
     test_extras: list[str]
     scripts: dict[str, Path]
     """Opt-in sessions, by name."""
@@ -35,8 +40,16 @@ class Package:
     @property
     def sessions(self) -> list[str]:
         """Those of a bare `nox` that belong to this package."""
-        runs = {"tests": self.command, "mutants": self.mutants.exists()}
-        return [self.session, *(f"{name}({self.session})" for name in runs if runs[name])]
+        sessions = [self.session]
+        if self.command:
+            sessions.append(f"tests({self.session})")
+        if self.mutants.exists():
+            sessions.append(f"mutants({self.session})")
+        return sessions
+
+    @property
+    def is_compiled(self) -> bool:
+        return (self.folder / "CMakeLists.txt").exists()
 
     @property
     def mutants(self) -> Path:
@@ -52,6 +65,7 @@ def read_package(folder: Path) -> Package:
     project, settings = document["project"], document["tool"]["accel"]
     by_extra = {"": project.get("dependencies", []), **project.get("optional-dependencies", {})}
     command = settings.get("command")
+    extras = settings.get("extras", [])
     return Package(
         name=canonicalize_name(project["name"]),
         version=project["version"],
@@ -60,7 +74,10 @@ def read_package(folder: Path) -> Package:
         session=settings["session"],
         command=command,
         stack=settings.get("stack", []),
-        extras=settings.get("extras", []),
+        extras=extras,
+        hardware=settings.get("hardware", "npu"),
+        hardware_extras=settings.get("hardware-extras", [e for e in extras if e != "sim"]),
+        build_requirements=document["build-system"]["requires"],
         test_extras=settings.get("test-extras", []),
         scripts={name: folder / path for name, path in settings.get("scripts", {}).items()},
         smoke=shlex.split(settings.get("smoke", _default_smoke(project["name"], command))),

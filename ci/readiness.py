@@ -13,7 +13,7 @@ from ci.git import GitError, git
 from ci.packages import Package, all_packages
 
 
-def objections(root: Path, package: Package, tag: str | None = None) -> list[str]:
+def reasons_to_refuse(root: Path, package: Package, tag: str | None = None) -> list[str]:
     try:
         found = [*_dirty_tree(root), *_tags(root, package, tag)]
     except GitError as error:

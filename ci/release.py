@@ -14,7 +14,7 @@ import nox
 from ci.environments import HOME, Environment, require_compiler, with_extras
 from ci.git import git
 from ci.packages import ROOT, Package, with_siblings
-from ci.readiness import objections
+from ci.readiness import reasons_to_refuse
 
 DIST = ROOT / "dist"
 CHECKSUMS = "SHA256SUMS"
@@ -24,9 +24,9 @@ def release_package(session: nox.Session, package: Package, tag: str | None, by_
     # The siblings go out with the package, since no index has them.
     extras = with_siblings([(package, package.extras)])
     found = [
-        objection
+        reason
         for each in extras
-        for objection in objections(ROOT, each, tag if each is package else None)
+        for reason in reasons_to_refuse(ROOT, each, tag if each is package else None)
     ]
     if found:
         session.error("\n  ".join([f"cannot release {package.name}:", *dict.fromkeys(found)]))

@@ -8,11 +8,12 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import nox
 
+from ci.hardware import sign_of
 from ci.locks import exclusive
 from ci.packages import ROOT
 
@@ -21,13 +22,20 @@ PINS = {
     "torch": ["torch==2.13.0+cpu", "numpy"],
     "torch-npu": ["torch-npu==2.13.0", "pyyaml", "expecttest", "setuptools"],
 }
+# On hardware, no other version of these may come before the node's own.
+VENDOR_PACKAGES = ("torch", "torch-npu", "triton", "triton-ascend", "numpy", "mpi4py")
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 OWN_STACK = ROOT / ".nox" / "_stack"
 _INSPECT = """
 import json, site, sys
 from importlib.metadata import distributions
-folders = [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE) + site.getsitepackages()
-found = [name for name in sys.argv[1:] if any(distributions(name=name))]
+folders = site.getsitepackages()
+if site.ENABLE_USER_SITE:
+    folders.insert(0, site.getusersitepackages())
+found = {}
+for name in sys.argv[1:]:
+    for distribution in distributions(name=name):
+        found.setdefault(name, distribution.version)
 print(json.dumps([folders, found]))
 """
 
@@ -36,6 +44,7 @@ print(json.dumps([folders, found]))
 class Stack:
     python: str
     site_folders: list[str]
+    versions: dict[str, str] = field(default_factory=dict)
 
 
 def user_pythons() -> list[str]:
@@ -49,10 +58,18 @@ def find_stack(session: nox.Session, needed: Collection[str]) -> Stack:
     """A stack that is already installed is only ever read."""
     if not needed:
         return Stack(user_pythons()[0], [])
+    npu = sign_of("npu")
+    if npu:
+        needed = list(dict.fromkeys([*needed, "torch-npu"]))
     for python in user_pythons():
         if stack := _inspect(python, needed):
             session.log(f"Using the {' and '.join(needed)} installed for {python}")
             return stack
+    if npu:
+        session.error(
+            f"This is an NPU node ({npu}), but {user_pythons()[0]} has no torch_npu and torch. "
+            "Activate the environment that your jobs use, or set ACCEL_PYTHON to its python."
+        )
     python = str(OWN_STACK / "bin" / "python")
     with exclusive(OWN_STACK):
         if not Path(python).exists():
@@ -63,8 +80,9 @@ def find_stack(session: nox.Session, needed: Collection[str]) -> Stack:
 
 
 def _inspect(python: str, needed: Collection[str]) -> Stack | None:
-    folders, found = json.loads(subprocess.check_output([python, "-c", _INSPECT, *needed]))
-    return Stack(python, folders) if len(found) == len(needed) else None
+    output = subprocess.check_output([python, "-c", _INSPECT, *needed, *VENDOR_PACKAGES])
+    folders, versions = json.loads(output)
+    return Stack(python, folders, versions) if set(needed) <= set(versions) else None
 
 
 def _install(session: nox.Session, python: str, pins: list[str]) -> None:

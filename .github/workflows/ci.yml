@@ -32,7 +32,7 @@ jobs:
         run: |
           go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
-      - run: ci/nox -s lint typecheck workflows browser
+      - run: ci/nox -s lint typecheck compatibility workflows browser
 
   changed:
     strategy:
@@ -55,6 +55,7 @@ jobs:
           cache-dependency-path: ci/stack.py
       - run: ci/nox -s changed -- --base "$BASE"
         env:
+          ACCEL_WERROR: "1"
           # Empty on a scheduled or manual run, which so selects everything.
           BASE: ${{ github.event.pull_request.base.sha || github.event.before }}
       - uses: actions/upload-artifact@v4

@@ -4,30 +4,30 @@ import zipfile
 import pytest
 
 from ci.packages import all_packages
-from ci.readiness import objections
+from ci.readiness import reasons_to_refuse
 
 
-def objections_to(repository, name, tag=None):
-    return "\n".join(objections(repository.root, all_packages(repository.root)[name], tag))
+def refusal_of(repository, name, tag=None):
+    return "\n".join(reasons_to_refuse(repository.root, all_packages(repository.root)[name], tag))
 
 
 @pytest.mark.parametrize("name", ["kit", "top"])
 def test_a_clean_tree_with_the_right_tag_is_ready(repository, name):
     repository.git("tag", f"{name}-v1.0")
     repository.git("tag", "sim-v9.9")
-    assert objections_to(repository, name, f"{name}-v1.0") == ""
+    assert refusal_of(repository, name, f"{name}-v1.0") == ""
 
 
 @pytest.mark.parametrize("name", ["README.md", "packages/top/new.py"])
 def test_a_dirty_tree_is_refused(repository, name):
     repository.write(name, "changed")
-    assert f"the tree is dirty: commit or remove {name}" in objections_to(repository, "top")
+    assert f"the tree is dirty: commit or remove {name}" in refusal_of(repository, "top")
 
 
 def test_a_tag_that_disagrees_is_refused(repository):
-    assert "the tag sim-v1.0 disagrees" in objections_to(repository, "top", "sim-v1.0")
+    assert "the tag sim-v1.0 disagrees" in refusal_of(repository, "top", "sim-v1.0")
     repository.git("tag", "top-v1.1")
-    assert "the tag top-v1.1 disagrees with version 1.0" in objections_to(repository, "top")
+    assert "the tag top-v1.1 disagrees with version 1.0" in refusal_of(repository, "top")
 
 
 def test_a_released_version_cannot_change(repository):
@@ -35,15 +35,15 @@ def test_a_released_version_cannot_change(repository):
     repository.git("tag", "sim-v1.0")
     repository.write("packages/top/src/top/new.py")
     repository.commit()
-    assert "give it a new version" in objections_to(repository, "top")
-    assert objections_to(repository, "sim") == ""
+    assert "give it a new version" in refusal_of(repository, "top")
+    assert refusal_of(repository, "sim") == ""
 
 
 @pytest.mark.parametrize("text", ["", "## 1.0.1\nOther.", "## 1.0\n\n## 0.9\nOld.", "See 1.0"])
 def test_a_missing_changelog_entry_is_refused(repository, text):
     repository.write("packages/top/CHANGELOG.md", text)
     repository.commit()
-    assert "the changelog has no entry" in objections_to(repository, "top")
+    assert "the changelog has no entry" in refusal_of(repository, "top")
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_missing_changelog_entry_is_refused(repository, text):
 def test_a_sibling_that_an_index_could_supply_is_refused(repository, requirement, message):
     repository.add_package("loose", extra=[requirement])
     repository.commit()
-    assert message in objections_to(repository, "loose")
+    assert message in refusal_of(repository, "loose")
 
 
 def test_a_release_is_proved_outside_the_checkout_and_left_with_checksums(repository):
