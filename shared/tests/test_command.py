@@ -268,6 +268,14 @@ def test_results_that_cannot_be_written_are_saved_elsewhere(toy):
     assert '"verdict": "pass"' in rescued.read_text()
 
 
+def test_a_failure_on_a_full_disk_names_the_disk(toy):
+    toy.write("def test_fails(): assert 0")
+    every_disk_is_full = "import accel_testkit.files as f; f.FULL_DISK_BYTES = 2**80\nimport sys"
+    toy.command.write_text(toy.command.read_text().replace("import sys", every_disk_is_full))
+    assert toy.run() == 1
+    assert f"the disk of {toy.out} is full" in toy.cases["fails"]["reason"]
+
+
 def test_a_repro_command_works_from_any_folder(toy):
     toy.write(
         "def test_a(run):\n import mine; assert not open(run.options['op'][:-3]).read()",

@@ -105,7 +105,8 @@ class _Command:
         report.expected.even_speed = report.expected.even_speed or arguments.fail_slow
         narrowed = any(option.narrows and option.is_given(run) for option in suite.options)
         report.filtered = self._selection.is_filtered or narrowed or run.pdb
-        with Display(live=not run.pdb) as display:
+        # Open MPI gives every rank a terminal, on which their progress bars would collide.
+        with Display(live=not (run.pdb or report.is_rank)) as display:
             recorder = Recorder(suite, run, report, self._known, baseline, display, self._shipped)
             failure = self._run_on_cards(report, recorder)
             try:

@@ -18,12 +18,14 @@ from typing import Any
 
 from accel_testkit.context import RUN_VARIABLE, Run
 from accel_testkit.errors import CannotRun, CommandError
-from accel_testkit.execution.output import OutputTail
+from accel_testkit.execution.output import MAX_LOG_BYTES, OutputTail
 from accel_testkit.files import is_disk_full
 from accel_testkit.node.processes import ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
 from accel_testkit.workers.protocol import DUMP_STACKS, Assignment, Case, Probe, Ready
+
+__all__ = ["MAX_LOG_BYTES", "POLL_SECONDS", "START_UP_SECONDS", "Cancelled", "Worker"]
 
 START_UP_SECONDS = 300.0
 # A scheduler signals a job's processes one by one, and may reach a worker first.

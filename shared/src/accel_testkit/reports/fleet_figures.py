@@ -11,7 +11,7 @@ from accel_testkit.results import Place, Report, Verdict
 from accel_testkit.verdict import split_runs
 from accel_testkit.verdict.timings import Timing, gather_samples
 
-# With more rows than this, the sound nodes are folded away.
+# With more rows than this, the sound cards are folded away.
 MAX_OPEN_ROWS = 32
 MAX_STRIPS = 6
 _TICKS = (0.25, 0.5, 0.8, 1, 1.25, 1.5, 2, 4, 10)
@@ -38,9 +38,10 @@ class Node:
 @dataclass
 class Grid:
     suites: list[str]
-    troubled: list[Node]
-    """In a small grid, all nodes."""
-    sound: list[Node]
+    shown: list[Node]
+    folded: list[Node] = field(default_factory=list)
+    """A large grid shows only the rows with a fault, and keeps the whole here."""
+    totals: dict[str, Cell] = field(default_factory=dict)
 
 
 @dataclass
@@ -66,12 +67,16 @@ def fleet_grid(report: Report) -> Grid:
         run.suite for run in runs if run.per_card and (run.device != "cpu" or any(run.cards))
     }
     nodes = _fill_nodes(report, runs, [suite for suite in suites if suite not in by_card])
-    troubled = [node for node in nodes if _is_troubled(node, suites)]
-    troubled_ids = {id(node) for node in troubled}
-    sound = [node for node in nodes if id(node) not in troubled_ids]
     if sum(len(node.rows) for node in nodes) <= MAX_OPEN_ROWS:
-        return Grid(suites, troubled + sound, [])
-    return Grid(suites, troubled, sound)
+        return Grid(suites, nodes)
+    totals: dict[str, Cell] = defaultdict(Cell)
+    for index, case in enumerate(report.cases):
+        totals[case.suite].add(case, index)
+    troubled = (
+        Node([row for row in node.rows if _is_troubled(node, row, suites)], node.whole)
+        for node in nodes
+    )
+    return Grid(suites, [node for node in troubled if node.rows], nodes, totals)
 
 
 def _fill_nodes(report: Report, runs: list[Report], whole_suites: list[str]) -> list[Node]:
@@ -105,11 +110,11 @@ def _fill_nodes(report: Report, runs: list[Report], whole_suites: list[str]) -> 
     ]
 
 
-def _is_troubled(node: Node, suites: list[str]) -> bool:
-    """By something of its own: a release's failure is on every node."""
-    cells = [node.whole.get(suite) or row.cells.get(suite) for row in node.rows for suite in suites]
+def _is_troubled(node: Node, row: Row, suites: list[str]) -> bool:
+    """By something of its own: a release's failure is on every card."""
+    cells = [node.whole.get(suite) or row.cells.get(suite) for suite in suites]
     has_gap = any(cell is None or not cell.counts.get(Verdict.PASS) for cell in cells)
-    return has_gap or any(fault != "release" for row in node.rows for fault in row.faults)
+    return has_gap or any(fault != "release" for fault in row.faults)
 
 
 def strip_plots(report: Report) -> list[Strip]:

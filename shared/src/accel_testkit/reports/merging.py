@@ -239,7 +239,8 @@ def _warnings(runs: Sequence[Report], cases: Sequence[CaseResult]) -> Iterator[s
             where = (f"{version} ({some_of(nodes, 3)})" for version, nodes in rarest_first)
             yield f"{name} differs between runs: {some_of(where)}"
     # Each rank of a node repeats what does not go card by card.
-    cases = [case for case in cases if runs[case.run].per_card]
+    by_card = [run.per_card and run.device != "cpu" for run in runs]
+    cases = [case for case in cases if by_card[case.run]]
     if repeats := len(cases) - len({(case.key, case.place) for case in cases}):
         yield f"{counted(repeats, 'result')} for a case and card that had one already; all count"
 

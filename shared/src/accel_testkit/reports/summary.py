@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable
 
-from accel_testkit.results import CaseResult, Comparison, Place, Report, Suspect, Table, Verdict
+from accel_testkit.results import (
+    DOCTOR,
+    CaseResult,
+    Comparison,
+    Place,
+    Report,
+    Suspect,
+    Table,
+    Verdict,
+)
 from accel_testkit.text import counted, some_of
 from accel_testkit.verdict import split_runs
 
@@ -110,6 +119,25 @@ def describe_suspect(suspect: Suspect, name_card: Callable[[Place], str] = str) 
 
 
 accusation = describe_suspect  # its name in release 0.1.0
+
+
+def describe_suspects(report: Report) -> list[str]:
+    """A line for each card, or one for a node all of whose cards fail alike."""
+    name_card = card_namer(report)
+    blames = defaultdict(set)
+    for case in report.cases:
+        if case.points_at and case.suite != DOCTOR:
+            blames[case.node].add(case.points_at)
+    lines: dict[str, str] = {}
+    for suspect in report.suspects:
+        if "node" in blames[suspect.node] and "card" not in blames[suspect.node]:
+            checks = counted(suspect.cases, "check")
+            lines.setdefault(
+                suspect.node, f"{suspect.node} fails {checks} that another node passes"
+            )
+        else:
+            lines[str(suspect)] = describe_suspect(suspect, name_card)
+    return list(lines.values())
 
 
 def describe_slow_cards(report: Report) -> list[str]:

@@ -18,7 +18,6 @@ from rich.text import Text
 
 from accel_testkit.errors import Exit
 from accel_testkit.reports.summary import (
-    card_namer,
     comparison_tables,
     comparison_tally,
     conclusion,
@@ -26,7 +25,7 @@ from accel_testkit.reports.summary import (
     defect_table,
     describe_blame,
     describe_slow_cards,
-    describe_suspect,
+    describe_suspects,
     tally,
 )
 from accel_testkit.results import CaseResult, Comparison, Report, Table, Verdict
@@ -111,7 +110,7 @@ class Display:
         self._progress.update(
             self._task, advance=1, description=f"{case.configuration} {case.area}"
         )
-        if not self._console.is_terminal and case.configuration not in self._begun:
+        if self._progress.disable and case.configuration not in self._begun:
             self._begun.add(case.configuration)
             self._console.print(f"running {case.configuration}")
         if case.verdict.failed:
@@ -145,17 +144,16 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
         console.print(f"stale known failure: {printable(entry)}", style="yellow")
     for warning in report.warnings:
         console.print(f"warning: {printable(warning)}", style="yellow")
-    if report.runs and report.error:
+    verdict_line = conclusion(report)
+    if report.runs and report.error not in verdict_line:
         console.print(f"incomplete: {printable(report.error)}", style="bold red")
     for line in describe_slow_cards(report)[:FAILURES_SHOWN]:
         console.print(f"SLOW: {printable(line)}", style="bold yellow")
-    name_card = card_namer(report)
-    for suspect in report.suspects[:FAILURES_SHOWN]:
-        line = printable(describe_suspect(suspect, name_card))
-        console.print(f"SUSPECT: {line}", style="bold red")
+    for line in describe_suspects(report)[:FAILURES_SHOWN]:
+        console.print(f"SUSPECT: {printable(line)}", style="bold red")
     console.print(f"Results are in {printable(str(out))}")
-    console.print(printable(conclusion(report)), style="bold")
-    passed = report.status() is Exit.PASSED
+    console.print(printable(verdict_line), style="bold")
+    passed = report.exit_status is Exit.PASSED
     console.print(tally(report), style="bold green" if passed else "bold red")
 
 

@@ -99,6 +99,8 @@ def _failures(report: Report) -> Iterator[Objection]:
     if report.failures():
         # With a baseline, only regressions decide the exit status.
         yield Objection(CASES_FAILED.text) if report.comparison else CASES_FAILED
+    if not report.counts()[Verdict.KNOWN]:
+        return
     odd = [case for case in peers.odd_failures(report) if case.verdict is Verdict.KNOWN]
     if odd:
         places = some_of(dict.fromkeys(case.place for case in odd))
