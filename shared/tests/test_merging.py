@@ -185,6 +185,7 @@ def test_a_refused_merge_leaves_no_green_report(save_results, merge, tmp_path):
     path = save_results("run", {"a": "pass"})
     assert merge(path)[2]["qualified"]
     path.write_text("{")
+    merge(path)
     status, _, merged = merge(path)
     assert (status, merged["qualified"]) == (2, False)
     assert json.loads((tmp_path / "merged/previous.json").read_text())["qualified"]

@@ -97,7 +97,10 @@ def set_aside(out: Path) -> None:
     with writing_to(out):
         _remove_views(out)
         with contextlib.suppress(FileNotFoundError):
-            (out / RESULTS_FILE).replace(out / PREVIOUS_FILE)
+            if peek(out).get("cases") == []:  # it must not displace real results
+                (out / RESULTS_FILE).unlink()
+            else:
+                (out / RESULTS_FILE).replace(out / PREVIOUS_FILE)
 
 
 def _remove_views(out: Path) -> None:
