@@ -142,3 +142,78 @@ class OneWildElement(TiledKernel):
 class OutputTwoPercentHigh(TiledKernel):
     def write(self, query, heads, result):
         super().write(query, heads, result._replace(weighted=result.weighted * 1.02))
+
+
+@fault
+class PaddingNotCleared(TiledKernel):
+    def write_empty(self, query):
+        if query.number < self.query_length(query.sequence):
+            super().write_empty(query)
+
+
+@fault
+class PageStrideRounded(TiledKernel):
+    def load(self, pool, sequence, positions):
+        if self.call.paged:
+            stride, *others = pool.kv.stride()
+            strides = (stride - stride % pool.kv.shape[1], *others)
+            pool = pool._replace(kv=pool.kv.as_strided(pool.kv.shape, strides))
+        return super().load(pool, sequence, positions)
+
+
+@fault
+class PageOffsetByBitMask(TiledKernel):
+    def load(self, pool, sequence, positions):
+        if self.call.paged:
+            size = pool.kv.shape[1]
+            positions = [at - at % size + (at & (size - 1)) for at in positions]
+        return super().load(pool, sequence, positions)
+
+
+@fault
+class RoundingFollowsTheBatch(TiledKernel):
+    def tiles(self, query):
+        tiles = super().tiles(query)
+        return tiles if self.call.batch == 1 else tiles[::-1]
+
+
+@fault
+class ElementOffsetsIn32Bits(TiledKernel):
+    def page_ids(self, pool, sequence, pages):
+        return super().page_ids(pool, sequence, pages) % (2**31 // pool.kv.stride(0))
+
+
+@fault
+class IndicesIn16Bits(TiledKernel):
+    def list_entries(self, pool, query, most):
+        return [entry % 2**16 for entry in super().list_entries(pool, query, most)]
+
+
+@fault
+class WideBlockTableCutShort(TiledKernel):
+    def page_ids(self, pool, sequence, pages):
+        return super().page_ids(pool, sequence, pages.clamp(max=61951))
+
+
+@fault
+class OddHeadLostBetweenPairedCores(TiledKernel):
+    def run_core(self, core, heads):
+        if self.call.heads > 64:
+            heads = slice(heads.start, heads.start + self.call.heads // 2)
+        super().run_core(core, heads)
+
+
+@fault
+class MergeTakesEightParts(TiledKernel):
+    def join(self, parts):
+        return super().join(parts[:8])
+
+
+# The test that must catch a fault which the quick level cannot.
+STANDARD_TESTS = {
+    "ElementOffsetsIn32Bits": "test_large_offsets",
+    "IndicesIn16Bits": "test_large_offsets",
+    "WideBlockTableCutShort": "test_pages",
+    "OddHeadLostBetweenPairedCores": "test_heads",
+    "MergeTakesEightParts": "test_split_rows",
+}

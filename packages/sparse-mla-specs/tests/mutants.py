@@ -4,14 +4,16 @@ import os
 import sys
 from pathlib import Path
 
-from accel_testkit.mutants import Mutant, hunt
+from accel_testkit.mutants import Mutant, run_mutants
 
 if __name__ == "__main__":
     os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
-    from faults import FAULTS
+    from faults import FAULTS, STANDARD_TESTS
 
-    suite = [sys.executable, "-m", "sparse_mla_specs", "--device", "cpu", "--level", "quick"]
+    suite = [sys.executable, "-m", "sparse_mla_specs", "--device", "cpu"]
     faults = Path(__file__).with_name("faults.py")
-    one_thread = {"OMP_NUM_THREADS": "1"}
-    mutants = [Mutant(name, [*suite, "--op", f"{faults}:{name}"], one_thread) for name in FAULTS]
-    sys.exit(hunt("Faults planted in the tiled kernel", mutants))
+    mutants = []
+    for name in FAULTS:
+        chosen = ["-k", STANDARD_TESTS[name]] if name in STANDARD_TESTS else ["--level", "quick"]
+        mutants.append(Mutant(name, [*suite, *chosen, "--op", f"{faults}:{name}"]))
+    sys.exit(run_mutants("Faults planted in the tiled kernel", mutants))

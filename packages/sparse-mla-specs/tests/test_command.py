@@ -96,11 +96,11 @@ def test_what_a_chip_refuses_is_unsupported_with_the_rule(suite):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["--chip", "310"], "--chip must be one of"),
+        (["--sheet", "one"], "--sheet needs --cases"),
         (["--op", "kernel"], "--op must be MODULE:FUNCTION"),
         (["--op", "no_such_module:f"], "No module named 'no_such_module'"),
         (["--memory-limit", "lots"], "not a size"),
-        (["--cases", EXAMPLE, "--memory-limit", "10M"], "line 3, column 3"),
+        (["--cases", EXAMPLE, "--sheet", "one"], "this is no workbook"),
     ],
 )
 def test_bad_usage(suite, capsys, arguments, message):
@@ -115,3 +115,37 @@ def test_vendor_path_with_the_stand_in(monkeypatch):
     assert compare(vendor_target(torch.device("cpu"), "950", 36)(arguments), arguments)
     with pytest.raises(CannotRun, match="the CPU stand-in"):
         vendor_target(torch.device("meta"), "950", 36)
+
+
+def test_rows_that_share_a_batch_seed_are_compared(suite, tmp_path):
+    cases = tmp_path / "related.csv"
+    cases.write_text(
+        "case_name|B|S1|S2|N1|K|cmp_ratio|batch_axis|batch_slice_info|batch_seed\n"
+        "one|1|2|300|4|16|4|((0,),)|((((0, 1, 1),),),)|(((7,),),)\n"
+        "three|3|2|300|4|16|4|((0,),)|((((2, 3, 1),),),)|(((7,),),)\n"
+        "longer|1|2|400|4|16|4|((0,),)|((((0, 1, 1),),),)|(((7,),),)\n"
+    )
+    kernel = f"{Path(__file__).with_name('faults.py')}:RoundingFollowsTheBatch"
+    _, rows = suite("--cases", cases)
+    assert [row["verdict"] for row in rows] == ["pass", "pass", "unsupported"]
+    _, rows = suite("--cases", cases, "--op", kernel)
+    assert "of one share batch_seed 7, but their outputs are not bit" in rows[1]["reason"]
+
+
+def test_the_predecessor_runs_the_same_cases(suite):
+    chosen = "(test_mode and bfloat16) or test_padding or cmp-keys-without"
+    status, cases = suite("--operator", "sparse_attn_sharedkv", "-k", chosen)
+    assert status == 0
+    passed = {case["id"] for case in cases if case["verdict"] == "pass"}
+    assert passed == {
+        f"test_modes.py::test_mode[{mode}-{layout}-PA_BBND-bfloat16]"
+        for mode in ("SWA", "HCA", "CSA")
+        for layout in ("BSND", "TND")
+    }
+
+
+def test_the_vendors_defects_are_known_on_atlas_only(suite):
+    kernel = f"{Path(__file__).with_name('faults.py')}:PaddingNotCleared"
+    for chip, verdict in (("a2", "known"), ("950", "fail")):
+        _, (case,) = suite("--op", kernel, "--chip", chip, "-k", "test_padding and SWA-BSND-BSND")
+        assert case["verdict"] == verdict

@@ -70,7 +70,7 @@ def test_make_case_refuses_an_unknown_keyword():
     ],
 )
 def test_chip_rules(chip, mode, options, rule):
-    broken = CHIPS[chip].broken_rule(make_case("c", mode, [1], [500], **options).sketch())
+    broken = CHIPS[chip].broken_rule(make_case("c", mode, [1], [500], **options).meta_call())
     assert broken is None if rule is None else rule in broken
 
 

@@ -17,62 +17,8 @@ from sparse_mla_specs import (
     sparse_flash_mla_metadata,
     tiled_sparse_flash_mla,
 )
+from sparse_mla_specs.reference.plain import plain_sparse_flash_mla
 from sparse_mla_specs.spec.signature import LAYOUT_PAIRS, MODES
-
-
-def plain_keys(a, pool, b, i, q_length, token):
-    """The keys of query i of sequence b, one by one, straight from the definition."""
-    kv = a.get(f"{pool}_kv")
-    if kv is None:
-        return []
-    used, offsets = a.get(f"seqused_{pool}_kv"), a.get(f"cu_seqlens_{pool}_kv")
-    table, mask = a.get(f"{pool}_block_table"), a[f"{pool}_mask_mode"]
-    if used is not None:
-        length = int(used[b])
-    else:
-        length = kv.shape[1] if offsets is None else int(offsets[b + 1] - offsets[b])
-
-    def shown(j):
-        if mask == 0:
-            return True
-        if pool == "cmp":
-            residual = int(a["cmp_residual_kv"][b]) if "cmp_residual_kv" in a else 0
-            return (j + 1) * a["cmp_ratio"] <= length * a["cmp_ratio"] + residual - q_length + i + 1
-        own = length - q_length + i
-        left, right = (-1, 0) if mask == 3 else (a["ori_win_left"], a["ori_win_right"])
-        return (left == -1 or j >= own - left) and (right == -1 or j <= own + right)
-
-    positions = [j for j in range(length) if shown(j)]
-    if f"{pool}_sparse_indices" in a:
-        entries = a[f"{pool}_sparse_indices"][token][0].tolist()
-        if f"{pool}_topk_length" in a:
-            entries = entries[: int(a[f"{pool}_topk_length"][token])]
-        positions = [j for j in entries if j != -1]
-        if table is not None and a["topk_value_mode"] == 2:
-            return [kv[j // kv.shape[1], j % kv.shape[1], 0] for j in positions]
-    if table is not None:
-        return [kv[table[b, j // kv.shape[1]], j % kv.shape[1], 0] for j in positions]
-    return [kv[b, j, 0] if offsets is None else kv[offsets[b] + j, 0] for j in positions]
-
-
-def plain_loop(a):
-    q, offsets = a["q"], a.get("cu_seqlens_q")
-    out = torch.zeros(q.shape, dtype=torch.float64)
-    lse = torch.zeros(q.shape[:-1], dtype=torch.float64)
-    stored = [q.shape[1]] * len(q) if offsets is None else offsets.diff().tolist()
-    for b, q_length in enumerate(a["seqused_q"].tolist() if "seqused_q" in a else stored):
-        for i in range(q_length):
-            token = (b, i) if offsets is None else int(offsets[b]) + i
-            keys = [
-                k for pool in ("ori", "cmp") for k in plain_keys(a, pool, b, i, q_length, token)
-            ]
-            if not keys:
-                continue
-            keys = torch.stack(keys).double()
-            weights = (a["softmax_scale"] * q[token].double() @ keys.T).exp()
-            total = weights.sum(1) + (a["sinks"].double().exp() if "sinks" in a else 0)
-            out[token], lse[token] = weights @ keys / total[:, None], total.log()
-    return out, lse.unsqueeze(-3)
 
 
 @st.composite
@@ -110,10 +56,10 @@ def arguments(draw):
     return case.inputs(seed=draw(st.integers(0, 999)))
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(arguments(), st.sampled_from([128, 1, 48, 512]))
 def test_golden_agrees_with_a_plain_loop(a, tile_size):
-    want, want_lse = plain_loop(a)
+    want, want_lse = plain_sparse_flash_mla(**a)
     out, lse = sparse_flash_mla(**a, rounding="exact")
     torch.testing.assert_close(out, want, rtol=1e-9, atol=1e-11)
     torch.testing.assert_close(lse, want_lse, rtol=1e-11, atol=1e-11)

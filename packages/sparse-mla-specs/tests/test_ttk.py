@@ -210,3 +210,46 @@ def test_registered_schema_is_the_operators():
     assert tuple(argument.name for argument in arguments) == PARAMETERS
     assert [argument.kwarg_only for argument in arguments] == [False] + [True] * 27
     assert OPERATORS.sparse_flash_mla_metadata(8, 1, 512, batch_size=1, max_seqlen_q=1)[0] == 1
+
+
+def test_samples_of_different_cases_that_share_a_seed_get_equal_outputs():
+    def last_sequence(name, batch):
+        case = make_case(name, "CSA", [2] * batch, [300] * batch, heads=4, cmp_topk=32)
+        slices = [[[(batch - 1, batch, 1)]]]
+        driver = Driver(case, batch_axis=[(0,)], batch_slice_info=slices, batch_seed=[[(7,)]])
+        driver.hook("customize_inputs")
+        return driver.hook("golden")[0][-2:]
+
+    assert torch.equal(last_sequence("alone", 1), last_sequence("among others", 3))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("bound", [2, 10])
+def test_a_right_kernel_meets_the_tolerance_on_promoted_inputs(dtype, bound):
+    """TTK's mix_tolerance: 99% of the elements within 2^-6 or 2^-9, absolute plus relative."""
+    driver = Driver(small(dtype=dtype), ACLNN_API, input_ranges=((-bound, bound),))
+    driver.hook("customize_inputs")
+    out = sparse_mla_specs.tiled_sparse_flash_mla(**driver.arguments, chip="a2")[0]
+    driver.arguments |= {name: driver.tensors[name].float() for name in ("q", "ori_kv", "cmp_kv")}
+    golden = driver.hook("golden")[0]
+    assert load(ACLNN_API).tolerance[str(dtype).removeprefix("torch.")] == {
+        "standard": "mix_tolerance"
+    }
+    limit = 2 * torch.finfo(dtype).eps
+    assert torch.isclose(out.float(), golden, rtol=limit, atol=limit).float().mean() >= 0.99
+
+
+def test_hca_may_mix_both_pools_in_a_tile():
+    case = make_case("mixed", "HCA", [4], [8192])
+    driver = Driver(case, short_soc_version="Ascend910B")
+    driver.hook("customize_inputs")
+    arguments = driver.arguments
+    mixed = sparse_mla_specs.sparse_flash_mla(**arguments, tile_size=512, mixed_tiles=True)
+    separate = driver.hook("golden")
+    assert not sparse_mla_specs.operator_criterion(mixed[0], separate[0])
+    assert sparse_mla_specs.compare(mixed, arguments, "guarded", tile_size=512)
+    context = SimpleNamespace(
+        input_tensors=list(driver.tensors.values()), attributes=case.attributes
+    )
+    results = load(TORCH_API).compare(*mixed, *separate, compare_context=context)
+    assert verdicts(results) == [True, True]

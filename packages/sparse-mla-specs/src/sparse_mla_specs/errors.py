@@ -13,6 +13,10 @@ class ArgumentError(ValueError):
         return f"{self.argument}: {self.rule}"
 
 
+class DtypeError(ArgumentError):
+    """A tensor has the wrong dtype."""
+
+
 class ScheduleError(ValueError):
     """A metadata tensor does not cover the work exactly once."""
 

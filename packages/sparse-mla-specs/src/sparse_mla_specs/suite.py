@@ -8,11 +8,13 @@ from pathlib import Path
 
 from accel_testkit import CannotRun, Option, Report, Run, Suite, Table, UsageError, run_suite
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size, parse_size
+from sparse_mla_specs.spec.signature import RELEASES
 
 _HERE = Path(__file__).parent
 CHOICES = {
     "chip": ("950", "a2", "a3"),
     "compare": ("strict", "guarded", "operator", "stat_rel_err"),
+    "operator": ("sparse_flash_mla", "sparse_attn_sharedkv"),
 }
 _OPTIONS = (
     Option(
@@ -23,21 +25,37 @@ _OPTIONS = (
     ),
     Option(
         "--cases",
-        "run the cases of a TTK case file instead of the built-in ones",
+        "run the cases of a CSV file or workbook instead of the built-in ones",
         kind="path",
-        metavar="FILE.csv",
+        metavar="FILE",
         narrows=True,
+    ),
+    Option("--sheet", "the sheet to read if --cases is a workbook (the first)", metavar="NAME"),
+    Option(
+        "--operator",
+        "the operator to test (sparse_flash_mla)",
+        choices=CHOICES["operator"],
+    ),
+    Option(
+        "--release",
+        f"the ops-transformer release whose rules apply ({RELEASES[0]})",
+        choices=RELEASES,
+    ),
+    Option(
+        "--treat-as",
+        "the chip whose rules apply to a card that this package does not know",
+        choices=CHOICES["chip"],
     ),
     Option(
         "--chip",
         "whose rules and block sizes apply (the card's; 950 on cpu)",
-        metavar="|".join(CHOICES["chip"]),
+        choices=CHOICES["chip"],
         narrows=True,
     ),
     Option(
         "--compare",
         "the pass criterion (strict)",
-        metavar="|".join(CHOICES["compare"]),
+        choices=CHOICES["compare"],
         narrows=True,
     ),
     Option(
@@ -73,14 +91,19 @@ def memory_limit(run: Run) -> int:
 
 
 def _prepare(run: Run) -> None:
-    for option, choices in CHOICES.items():
-        if (value := run.options[option]) not in (None, *choices):
-            raise UsageError(f"--{option} must be one of {', '.join(choices)}, got {value!r}")
     if (reference := run.options["op"]) is not None and not all(reference.rpartition(":")):
         raise UsageError(f"--op must be MODULE:FUNCTION or FILE.py:FUNCTION, got {reference!r}")
+    if run.options["sheet"] and not run.options["cases"]:
+        raise UsageError("--sheet needs --cases")
     memory_limit(run)
     if find_spec("torch") is None:
         raise CannotRun("torch is not installed here; the extra named stack brings it")
+
+
+def _known(run: Run) -> list[Path]:
+    """The tiled CPU kernel has none of the vendor's defects."""
+    is_tiled_kernel = run.device == "cpu" and not run.options["op"]
+    return [] if is_tiled_kernel or run.options["cases"] else [_HERE / "known-defects.txt"]
 
 
 def _tables(report: Report) -> list[Table]:
@@ -109,6 +132,9 @@ SUITE = Suite(
     options=_OPTIONS,
     prepare=_prepare,
     tables=_tables,
+    known=_known,
+    # An older torch_npu cannot ask a 950 for batch consistency.
+    optional_areas=lambda found: ["batch_invariance"] if found.get("rules") == "Ascend 950" else [],
     variables=("PYTHONPATH",),
     # The vendor's package compiles its binding on the first call.
     timeout=300.0,

@@ -19,17 +19,22 @@ def current_target():
 
 def pytest_accel_probe(run):
     target = current_target()
-    return {"operator": target.name, "rules": target.model.title}
+    return {"operator": target.name, "rules": target.model.title, "release": target.release}
 
 
 def pytest_ignore_collect(collection_path):
-    options = current_run().options
+    run = current_run()
+    options, name = run.options, collection_path.name
     if collection_path.suffix != ".py":
         return None
-    if collection_path.name == "test_case_file.py":
-        return not options["cases"]
-    # A user's kernel is handed our schedule, so there is no metadata of theirs to judge.
-    return bool(options["cases"] or (options["op"] and collection_path.name == "test_metadata.py"))
+    if options["cases"] or name == "test_case_file.py":
+        return not options["cases"] or name != "test_case_file.py"
+    if name == "test_metadata.py":
+        # A user's kernel is handed our schedule, and the predecessor's has another layout.
+        return bool(options["op"]) or options["operator"] == "sparse_attn_sharedkv"
+    if name == "test_graph.py":
+        return bool(options["op"]) or run.device != "npu"
+    return False
 
 
 def pytest_make_parametrize_id(val):
@@ -45,13 +50,25 @@ def target():
 def inputs(target, run):
     """Draws a case's arguments, unless the chip does not accept it."""
 
-    def draw(case):
+    from sparse_mla_specs.kernels.sharedkv import inexpressible_lengths
+    from sparse_mla_specs.spec.call import Call
+
+    def draw(case, seed_offset=0):
+        if case.unsupported:
+            unsupported(case.unsupported)
+        if not run.options["cases"]:
+            case = case.for_chip(target.chip)
+        if target.is_sharedkv:
+            case = case.with_attributes(return_softmax_lse=False)  # Its README promises no LSE.
         if refusal := target.refusal(case):
             unsupported(refusal)
         try:
-            return case.inputs(run.seed, memory_limit(run))
+            arguments = case.inputs(run.seed + seed_offset, memory_limit(run))
         except mla.MemoryLimitError as error:
             unsupported(str(error))
+        if target.is_sharedkv and (reason := inexpressible_lengths(Call(**arguments))):
+            unsupported(reason)
+        return arguments
 
     return draw
 
@@ -66,7 +83,7 @@ def judge(target, run, record, artefacts):
         # JSON has no infinity.
         metrics = {key: v if math.isfinite(v) else str(v) for key, v in result.metrics.items()}
         dtype = str(arguments["q"].dtype).removeprefix("torch.")
-        record(mode=case.sketch().mode, dtype=dtype, **metrics)
+        record(mode=case.meta_call().mode, dtype=dtype, **metrics)
         if not result and result.row_errors is not None:
             picture = mla.heat_map(result.row_errors, case.name)
             (artefacts / "errors.svg").write_text(picture, encoding="utf-8")
@@ -83,3 +100,15 @@ def check(target, inputs, judge):
         judge(case, target(arguments), arguments)
 
     return check_case
+
+
+@pytest.fixture
+def consistent_target(target):
+    """The target, in the mode in which a sequence's result does not depend on its batch."""
+    from sparse_mla_specs.kernels.targets import NoBatchConsistency, batch_consistent
+
+    try:
+        with batch_consistent(target) as consistent:
+            yield consistent
+    except NoBatchConsistency as error:
+        unsupported(str(error))

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from sparse_mla_specs import make_case
+from sparse_mla_specs.spec.signature import LAYOUT_PAIRS, MODES
 
 small = partial(make_case, heads=4)
 ragged = partial(small, q_lengths=[4, 1, 7], kv_lengths=[700, 128, 5])
@@ -20,6 +21,8 @@ LENGTHS = [
     small("window", "SWA", [2] * 9, around(1, 128, 256)),
     small("causal-tiles", "SWA", [2] * 9, around(128, 512, 1024), ori_mask_mode=3),
     small("list-tiles", "CSA", [3] * 9, around(4 * 128, 4 * 512, 4 * 640), cmp_topk=640),
+    small("list-tiles-1024", "CSA", [1] * 9, [4 * keys for keys in around(128, 512, 1024)],
+          cmp_topk=1024),
     small("hca-tiles", "HCA", [2] * 9, around(128, 128 * 128, 128 * 129)),
     small("residuals", "CSA", [6] * 4, [200, 201, 202, 203]),
     small("hca-residuals", "HCA", [3] * 4, [256, 257, 258, 383]),
@@ -30,6 +33,12 @@ LENGTHS = [
     small("query-blocks", "HCA", around(64), [400] * 3),
     small("ori-list-lengths", "ORI_SPARSE", [9], [900], ori_topk=513,
           values={"ori_topk_length": around(1, 128, 512)}),
+]  # fmt: skip
+PADDING = [
+    *(ragged(f"{mode}-{layout_q}-{layout_kv}", mode, layout_q=layout_q, layout_kv=layout_kv,
+             kv_lengths=[700, 128, 9], padding=2)
+      for mode in MODES for layout_q, layout_kv in LAYOUT_PAIRS),
+    ragged("lse-off", "SWA", kv_lengths=[700, 128, 9], layout_q="BSND", return_softmax_lse=False),
 ]  # fmt: skip
 MASKS = [
     ragged("no-mask", "SWA", ori_mask_mode=0),
@@ -53,6 +62,7 @@ STORAGE = [
 VALUES = [
     *(ragged(f"heads-{heads}", "CSA", heads=heads) for heads in (1, 2, 16, 64, 128)),
     ragged("lse-off", "CSA", return_softmax_lse=False),
+    ragged("small-scale", "SWA", softmax_scale=0.01),
     ragged("one-slot", "CSA", cmp_topk=1),
     ragged("sharp-softmax", "CSA", softmax_scale=1.0, ranges={"q": (-10, 10)}),
     ragged("sharp-softmax-fp16", "HCA", softmax_scale=1.0, dtype=torch.float16),
@@ -62,9 +72,10 @@ VALUES = [
     ragged("extreme-sinks-fp16", "SWA", dtype=torch.float16,
            values={"sinks": [-100.0, 100.0, 0.0, 12.0]}),
 ]  # fmt: skip
-# Only later releases have these, so a failure may be the release's age.
+# On some chips, only later releases have these.
 LATER = [
     *(ragged(f"heads-{heads}", "CSA", heads=heads) for heads in (3, 65)),
+    ragged("csa-160-slots", "CSA", cmp_topk=160),
     ragged("physical-indices", "CSA", topk_value_mode=2),
     ragged("physical-without-tables", "ORI_CMP_SPARSE", topk_value_mode=2,
            omit=["ori_block_table", "cmp_block_table"]),
@@ -73,6 +84,11 @@ LATER = [
 
 @pytest.mark.parametrize("case", LENGTHS)
 def test_lengths(check, case):
+    check(case)
+
+
+@pytest.mark.parametrize("case", PADDING)
+def test_padding(check, case):
     check(case)
 
 
@@ -104,4 +120,5 @@ def test_same_inputs_give_the_same_bits(target, inputs, judge):
     judge(case, first, arguments)
     target(inputs(ragged("in-between", "CSA")))
     for name, before, after in zip(("attn_out", "LSE"), first, target(arguments), strict=True):
-        assert torch.equal(before, after), f"{name} changed between two calls"
+        if name == "attn_out" or arguments["return_softmax_lse"]:
+            assert torch.equal(before, after), f"{name} changed between two calls"

@@ -11,6 +11,7 @@ small = partial(make_case, heads=4)
 CASES = [
     *(small(mode, mode, [40, 1, 0, 77], [4000, 129, 9, 77]) for mode in MODES),
     small("one-long-row", "CSA", [1], [32768], cmp_topk=4096),
+    small("one-long-row-of-1024", "CSA", [1], [32768], cmp_topk=1024),
     small("more-sequences-than-cores", "CSA", [1] * 100, range(100, 200)),
     small("no-work", "SWA", [3], [0]),
     small("BSND-padded", "HCA", [70, 3], [300, 2], layout_q="BSND", layout_kv="BSND"),

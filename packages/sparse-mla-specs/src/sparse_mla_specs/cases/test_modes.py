@@ -10,16 +10,15 @@ CASES = [
     make_case(
         f"{mode}-{layout_q}-{layout_kv}-{dtype}",
         mode,
-        q_lengths=[5, 1, 9, 3],
-        kv_lengths=[1030, 129, 9, 386],
+        # Under BSND, unequal lengths would be padding, which has cases of its own.
+        q_lengths=[5, 1, 9, 3] if layout_q == "TND" else [4] * 4,
+        kv_lengths=[2310, 129, 9, 386],
         heads=8,
         dtype=getattr(torch, dtype),
         layout_q=layout_q,
         layout_kv=layout_kv,
         ori_topk=144,
-        cmp_topk=160,
         page_sizes=(32, 16),
-        padding=2,
     )
     for mode in MODES
     for layout_q, layout_kv in LAYOUT_PAIRS

@@ -13,7 +13,7 @@ small = partial(make_case, heads=8)
 
 BUGS = [
     # ops-transformer 19aa0ca: queries with no ori key were skipped though they saw cmp keys.
-    small("cmp-keys-without-ori-keys", "CSA", [6, 3], [2, 0], cmp_lengths=[40, 9]),
+    small("cmp-keys-without-ori-keys", "CSA", [6, 3], [2, 1], cmp_lengths=[40, 9]),
     # The same commit: a missing cmp length was derived from the ori length, not the S axis.
     small("cmp-length-from-the-s-axis", "HCA", [3, 3], [300, 300], cmp_lengths=[7, 7],
           layout_q="BSND", layout_kv="BSND"),
@@ -42,7 +42,7 @@ def test_list_that_starts_with_16_dead_slots(target, inputs, filler):
 
     The operator promises nothing for these lists, so either reading of a -1 will do.
     """
-    arguments = inputs(small("dead-slots", "CSA", [80], [400], cmp_topk=64, poison=None))
+    arguments = inputs(small("dead-slots", "CSA", [80], [400], poison=None))
     lists = arguments["cmp_sparse_indices"]
     # The first query sees 80 of the 100 compressed keys.
     lists[:8, :, :16] = -1 if filler == "padding" else torch.arange(84, 100)
@@ -54,3 +54,14 @@ def test_list_that_starts_with_16_dead_slots(target, inputs, filler):
     readings = (arguments, arguments | {"cmp_sparse_indices": packed})
     if not any(compare(outputs, reading, lenient_indices=True) for reading in readings):
         unsupported("no NaN, but the values differ: lists must be packed to the left and in range")
+
+
+def test_sequence_with_only_cmp_keys(target, inputs, judge):
+    """ops-transformer 19aa0ca fixed this for single queries, but not for a whole sequence."""
+    case = small("only-cmp-keys", "CSA", [2, 3], [300, 0], cmp_lengths=[75, 9])
+    arguments = inputs(case)
+    outputs = target(arguments)
+    without_cmp_keys = torch.tensor([75, 0], dtype=torch.int32)
+    if compare(outputs, arguments | {"seqused_cmp_kv": without_cmp_keys}, lenient_indices=True):
+        unsupported("like the vendor's kernels, this one skips a sequence that has no ori key")
+    judge(case, outputs, arguments)

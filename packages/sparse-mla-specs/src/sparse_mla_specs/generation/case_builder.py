@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from sparse_mla_specs.errors import require
+from sparse_mla_specs.errors import ArgumentError, require
 from sparse_mla_specs.generation.case import Case, TensorSpec
 from sparse_mla_specs.generation.inputs import POISON, Recipe
 from sparse_mla_specs.spec.signature import (
@@ -18,6 +18,7 @@ from sparse_mla_specs.spec.signature import (
     MODES,
     NO_MASK,
     PAGED,
+    POOLS,
     WINDOW,
 )
 from sparse_mla_specs.spec.validation import INT32_MAX, MAX_PAGE_SIZE, check_integer
@@ -37,7 +38,8 @@ def make_case(
     cmp_topk: int = 512,
     cmp_lengths: Sequence[int] | None = None,
     page_sizes: tuple[int, int] = (128, 128),
-    page_gap: int = 0,
+    page_gap: float = 0,
+    unused_rows: tuple[int, int] | None = None,
     padding: int = 0,
     omit: Sequence[str] = (),
     values: Mapping[str, Any] | None = None,
@@ -47,15 +49,18 @@ def make_case(
 ) -> Case:
     """Describe a call with one query length and one ori length for each sequence.
 
-    `attributes` are the operator's. They default to what every chip takes in the mode: TND
+    `attributes` are the operator's. They default to what the chips take in the mode: TND
     queries, paged KV, a window of 128 keys, ratio 4 for a cmp list and 128 for HCA; with the
-    scale 1/sqrt(512) and the LSE on. Ori lists default to mask 0.
+    scale 1/sqrt(512) and the LSE on. Ori lists default to mask 0, with the window that
+    Ascend 950 demands; `Case.for_chip` gives another chip's.
 
     Args:
         mode: "SWA", "HCA", "CSA", "ORI_SPARSE" or "ORI_CMP_SPARSE".
         cmp_lengths: by default each ori length over the ratio.
         page_sizes: of the ori and the cmp pool.
         page_gap: unused rows between pages, which makes the pools strided.
+        unused_rows: rows that come before those in use, in the paged ori and cmp pool. With this
+            option only the rows that queries read are written, and cost memory. They must be few.
         padding: unused rows after each unpaged sequence.
         omit: optional tensors to leave out.
         values: the contents of tensors, by name.
@@ -63,8 +68,9 @@ def make_case(
         poison: what unused rows hold.
     """
     require(mode in MODES, "mode", f"must be one of {', '.join(MODES)}, got {mode!r}")
-    for unknown in attributes.keys() - set(ATTRIBUTES):
-        require(False, unknown, "is neither an option nor one of the operator's attributes")
+    if unknown := attributes.keys() - set(ATTRIBUTES):
+        rule = "is neither an option nor one of the operator's attributes"
+        raise ArgumentError(min(unknown), rule)
     ori_list, has_cmp, cmp_list = MODES[mode]
     attributes = _default_attributes(mode, attributes) | attributes
     ratio = attributes["cmp_ratio"]
@@ -83,11 +89,13 @@ def make_case(
     shapes = _Shapes(dtype, padding, page_gap)
     shapes.unpaged("q", attributes["layout_q"], q_lengths, heads)
     tokens = shapes.tensors["q"].shape[:-2]
-    pools = [("ori", kv_lengths, page_sizes[0], ori_topk * ori_list)]
-    pools += [("cmp", cmp_lengths, page_sizes[1], cmp_topk * cmp_list)] * has_cmp
+    unused = dict(zip(POOLS, unused_rows or (0, 0), strict=True))
+    pools = [("ori", kv_lengths, page_sizes[0], ori_topk if ori_list else 0)]
+    if has_cmp:
+        pools.append(("cmp", cmp_lengths, page_sizes[1], cmp_topk if cmp_list else 0))
     for pool, lengths, page_size, topk in pools:
         if attributes["layout_kv"] == PAGED:
-            shapes.paged(pool, lengths, page_size)
+            shapes.paged(pool, lengths, page_size, unused[pool])
         else:
             shapes.unpaged(f"{pool}_kv", attributes["layout_kv"], lengths, 1)
         if topk:
@@ -100,7 +108,8 @@ def make_case(
     shapes.tensors["sinks"] = TensorSpec((heads,), torch.float32)
 
     tensors = {tensor: spec for tensor, spec in shapes.tensors.items() if tensor not in omit}
-    recipe = Recipe(shapes.values | dict(values or {}), ranges or {}, poison)
+    contents = shapes.values | dict(values or {})
+    recipe = Recipe(contents, ranges or {}, poison, sparse_pools=unused_rows is not None)
     return Case(name, tensors, attributes, recipe)
 
 
@@ -121,7 +130,7 @@ def _default_attributes(mode: str, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class _Shapes:
-    def __init__(self, dtype: torch.dtype, padding: int, page_gap: int) -> None:
+    def __init__(self, dtype: torch.dtype, padding: int, page_gap: float) -> None:
         self.dtype, self.padding, self.page_gap = dtype, padding, page_gap
         self.tensors: dict[str, TensorSpec] = {}
         self.values: dict[str, Any] = {}
@@ -135,7 +144,8 @@ class _Shapes:
 
     def unpaged(self, name: str, layout: str, lengths: Sequence[int], heads: int) -> None:
         room = [length + self.padding for length in lengths]
-        room[-1] += not any(room)  # No axis may be empty.
+        if not any(room):
+            room[-1] = 1  # No axis may be empty.
         if layout == "TND":
             self.vector(f"cu_seqlens_{name}", [0, *accumulate(room)])
             self.tensors[name] = TensorSpec((sum(room), heads, HEAD_DIM), self.dtype)
@@ -145,10 +155,10 @@ class _Shapes:
         if room != list(lengths):
             self.vector(f"seqused_{name}", lengths)
 
-    def paged(self, pool: str, lengths: Sequence[int], page_size: int) -> None:
+    def paged(self, pool: str, lengths: Sequence[int], page_size: int, unused_rows: int) -> None:
         pages = [-(-length // page_size) for length in lengths]
-        shape = (sum(pages) + _SPARE_PAGES, page_size, 1, HEAD_DIM)
-        strides = ((page_size + self.page_gap) * HEAD_DIM, HEAD_DIM, HEAD_DIM, 1)
+        shape = (unused_rows // page_size + sum(pages) + _SPARE_PAGES, page_size, 1, HEAD_DIM)
+        strides = (int((page_size + self.page_gap) * HEAD_DIM), HEAD_DIM, HEAD_DIM, 1)
         storage = shape[0] * strides[0]
         self.tensors[f"{pool}_kv"] = TensorSpec(shape, self.dtype, strides, storage_size=storage)
         self.integers(f"{pool}_block_table", len(lengths), max(1, *pages))

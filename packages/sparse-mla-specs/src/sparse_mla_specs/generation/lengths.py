@@ -38,8 +38,13 @@ def fill_lengths(
     values: Mapping[str, Any],
     rng: np.random.Generator,
     totals: Mapping[str, int],
+    longest: Mapping[str, int] | None = None,
+    full: bool = False,
 ) -> None:
-    """Write every tensor of `call`. `totals` has the rows of q, ori_kv and cmp_kv under TND."""
+    """Write every tensor of `call`. `totals` has the rows of q, ori_kv and cmp_kv under TND.
+
+    A drawn length is at most the operand's entry in `longest`, and with `full` just that.
+    """
 
     def fill(name: str, otherwise: Ints) -> Ints:
         tensor = getattr(call, name)
@@ -52,6 +57,8 @@ def fill_lengths(
         room = np.full(call.batch, getattr(call, f"max_seqlen_{operand}"))
         if getattr(call, offsets) is not None:
             wanted = _wanted(values.get(used, natural), call.batch)
+            if wanted is None and full and operand in totals:
+                wanted = np.full(call.batch, totals[operand] // call.batch)
             if operand in totals:
                 room = _shares(totals[operand], call.batch, wanted, rng)
             else:
@@ -59,8 +66,12 @@ def fill_lengths(
             room = np.diff(fill(offsets, np.concatenate([[0], np.cumsum(room)])))
         if getattr(call, used) is None:
             return room
+        if longest and operand in longest:
+            room = np.minimum(room, longest[operand])
         if natural is not None:
             return fill(used, np.minimum(natural, room))
+        if full:
+            return fill(used, room)
         return fill(used, _near_edges(room, (*TILE_EDGES, call.ori_win_left + 1), rng))
 
     lengths("q")

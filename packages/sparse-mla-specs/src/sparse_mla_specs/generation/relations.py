@@ -39,12 +39,22 @@ class Sample(NamedTuple):
         return np.flatnonzero(chosen)
 
 
-def related_samples(extras: Mapping[str, Any]) -> list[list[Sample]]:
-    """Return the groups of two or more samples that have the same seed and size."""
+class SeededSample(NamedTuple):
+    seed: str
+    sample: Sample
+
+    @property
+    def relation(self) -> tuple[str, int, int]:
+        """Samples with the same seed and size are related, within a case and across cases."""
+        return self.seed, len(self.sample.sequences), len(self.sample.tokens or ())
+
+
+def seeded_samples(extras: Mapping[str, Any]) -> list[SeededSample]:
+    """Read the three batch columns. Like TTK, ignore them unless all three are given."""
     columns: list[Any] = [extras.get(name) for name in BATCH_COLUMNS]
-    if all(column is None for column in columns):
+    if any(column is None for column in columns):
         return []
-    groups = defaultdict(list)
+    samples = []
     try:
         axes, slices, seeds = (column[0] for column in columns)
         if tuple(axes) not in ((0,), (0, 1)) or len(slices) != len(axes):
@@ -54,11 +64,30 @@ def related_samples(extras: Mapping[str, Any]) -> list[list[Sample]]:
             if not all(span and span.start >= 0 and span.step == 1 for span in ranges):
                 raise ValueError("each slice must be (start, stop, 1)")
             sample = Sample(ranges[0], ranges[1] if len(ranges) > 1 else None)
-            groups[(seed, *map(len, ranges))].append(sample)
+            samples.append(SeededSample(str(seed), sample))
     except (TypeError, ValueError, IndexError) as error:
         rule = f"do not describe samples of q: {error}"
         raise ArgumentError(", ".join(BATCH_COLUMNS), rule) from None
+    return samples
+
+
+def related_samples(extras: Mapping[str, Any]) -> list[list[Sample]]:
+    """Return the groups of two or more samples that have the same seed and size."""
+    groups = defaultdict(list)
+    for seeded in seeded_samples(extras):
+        groups[seeded.relation].append(seeded.sample)
     return [group for group in groups.values() if len(group) > 1]
+
+
+def sample_rows(call: Call, out: Array, sample: Sample) -> torch.Tensor:
+    """Return a sample's part of an output, with one row for each query."""
+    geometry = Geometry.of(call)
+    rows = as_tensor(out).cpu().reshape(call.q.shape[:-2].numel(), -1)
+    return rows[geometry.token[sample.queries(geometry)]]
+
+
+def same_bits(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return torch.equal(one.contiguous().view(torch.uint8), other.contiguous().view(torch.uint8))
 
 
 def check_related(geometry: Geometry, groups: Sequence[Sequence[Sample]]) -> None:
@@ -73,7 +102,8 @@ def copy_related_inputs(call: Call, geometry: Geometry, groups: Sequence[Sequenc
         for sample, target in zip(group[1:], targets, strict=True):
             _copy_rows(Rows(call.q), source, target)
             for pool in call.pools:
-                for tensor in (pool.indices, pool.topk_length):
+                # Physical lists name each sequence's own pages, and come from the seed alone.
+                for tensor in (None if pool.physical else pool.indices, pool.topk_length):
                     if tensor is not None:
                         _copy_rows(Rows(tensor.view(*call.q.shape[:-2], 1, -1)), source, target)
                 keys = Keys(pool, geometry)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,8 @@ def compare(
     """Judge `(attn_out, softmax_lse)` for the operator's `arguments`, `q` among them.
 
     "strict" bounds the error against float64. "operator", "guarded" and "stat_rel_err" hold the
-    outputs against the golden, rounded in tiles of `tile_size` keys.
+    outputs against the golden, rounded in tiles of `tile_size` keys. With tiles of 512, as on
+    Atlas A2 and A3, an HCA kernel may also fill the ori tile with cmp keys.
     """
     names = ("strict", *CRITERIA)
     require(criterion in names, "criterion", f"must be one of {names}, got {criterion!r}")
@@ -48,13 +50,24 @@ def compare(
     check_structure(call)
     if problem := _wrong_form(outputs, call):
         return Comparison(False, problem)
-    wanted = outputs[: 1 + call.return_softmax_lse]
+    wanted = outputs if call.return_softmax_lse else outputs[:1]
     got = [as_tensor(output).cpu() for output in wanted if output is not None]
     if criterion == "strict":
         lse = got[1] if call.return_softmax_lse else None
         return compare_strictly(call, got[0], lse, lenient_indices)
 
-    goldens = sparse_flash_mla(**arguments, tile_size=tile_size, lenient_indices=lenient_indices)
+    golden = partial(
+        sparse_flash_mla, **arguments, tile_size=tile_size, lenient_indices=lenient_indices
+    )
+    result = _against_goldens(got, golden(), call, criterion)
+    if not result and call.mode == "HCA" and tile_size == 512:
+        return _against_goldens(got, golden(mixed_tiles=True), call, criterion) or result
+    return result
+
+
+def _against_goldens(
+    got: Sequence[Tensor], goldens: Sequence[Tensor], call: Call, criterion: str
+) -> Comparison:
     results = []
     for name, actual, golden in zip(("attn_out", "softmax_lse"), got, goldens, strict=False):
         results.append(result := CRITERIA[criterion](actual, golden))

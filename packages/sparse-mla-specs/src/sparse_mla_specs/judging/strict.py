@@ -1,6 +1,6 @@
 """Holds every element, row and LSE to the error that the kernel's number formats explain.
 
-The bounds and their reasons are in docs/sparse-mla-specs-compare.md.
+The bounds and their reasons are in docs/sparse-mla-specs-golden.md.
 """
 
 from __future__ import annotations
@@ -44,6 +44,10 @@ class BoundedSoftmax(Softmax):
         weights, decay = super().weigh(keys, real)
         peaks = torch.maximum(keys.amax(-1, keepdim=True), -keys.amin(-1, keepdim=True))
         norms = keys.norm(dim=-1, keepdim=True)
+        if not norms.isfinite().all():
+            # An infinite value spoils its own column, and must not widen the others' bounds.
+            finite = keys.nan_to_num(0, 0, 0)
+            peaks, norms = finite.abs().amax(-1, keepdim=True), finite.norm(dim=-1, keepdim=True)
         squares = weights.square()
         self._peak_squares = self._peak_squares * decay**2 + squares @ peaks**2
         self._mean_squares = self._mean_squares * decay**2 + squares @ norms**2 / HEAD_DIM
@@ -53,9 +57,10 @@ class BoundedSoftmax(Softmax):
 
     def bounds(self, out: Tensor, lse: Tensor) -> Bounds:
         """For the group that `attend` has just returned. All are 0 for an empty row."""
+        out = out.nan_to_num(0, 0, 0)
         stored = torch.finfo(self.call.q.dtype)
         unit = stored.eps / 2
-        largest_score = self.q.norm(dim=-1, keepdim=True) * self._longest_key
+        largest_score = self.q.nan_to_num(0, 0, 0).norm(dim=-1, keepdim=True) * self._longest_key
         score_error = SCORE_ERROR * abs(self.call.softmax_scale) * largest_score
         weight_error = unit + score_error
         # float16 has subnormals. bfloat16 shares float32's, which hardware may flush to zero.

@@ -5,8 +5,9 @@ from __future__ import annotations
 import importlib
 import os
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,19 @@ from torch import Tensor
 
 from accel_testkit import CannotRun, Run, UsageError
 from sparse_mla_specs.generation.case import Case
+from sparse_mla_specs.generation.storage import copy_rows_read, copy_with_strides, is_large
+from sparse_mla_specs.kernels import sharedkv
 from sparse_mla_specs.kernels.tiled import tiled_sparse_flash_mla
 from sparse_mla_specs.kernels.vendor import PACKAGE, import_vendor_package, vendor_metadata
 from sparse_mla_specs.reference.threads import single_threaded
 from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flash_mla_metadata
-from sparse_mla_specs.spec.chips import CHIPS, Chip, chip_of_soc
+from sparse_mla_specs.spec.call import Call
+from sparse_mla_specs.spec.chips import CHIPS, Chip, chip_of_soc, first_broken
+from sparse_mla_specs.spec.selection import select_keys
+from sparse_mla_specs.spec.signature import LATEST_RELEASE, OLDEST_RELEASE
 
 Arguments = Mapping[str, Any]
+BATCH_CONSISTENCY_LEVEL = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +40,10 @@ class Target:
     cube_cores: int
     operator: Callable[..., Any]
     schedule: Callable[[Arguments], Tensor]
+    release: str = OLDEST_RELEASE
+    is_sharedkv: bool = False
+    is_vendors: bool = False
+    """The vendor's operator brings its own schedule. Any other kernel is handed ours."""
 
     @property
     def model(self) -> Chip:
@@ -40,61 +51,134 @@ class Target:
 
     def refusal(self, case: Case) -> str | None:
         """Return why the case is not for this chip, if it is not."""
+        if case.unsupported:
+            return case.unsupported
         excluded = [soc[1:] for soc in case.soc_series if soc.startswith("-")]
         included = [soc for soc in case.soc_series if not soc.startswith("-")]
         left_out = included and self.chip not in map(chip_of_soc, included)
         if left_out or self.chip in map(chip_of_soc, excluded):
             return f"soc_series {case.soc_series} leaves out {self.model.title}"
-        return self.model.broken_rule(case.sketch())
+        call = case.meta_call()
+        if self.is_sharedkv and (rule := first_broken(sharedkv.RULES, call)):
+            return f"{sharedkv.NAME}: {rule}"
+        return self.model.broken_rule(call, self.release)
+
+    def with_split_rows(self, split_rows: bool) -> Target:
+        """Say whether our schedule may share one query's keys among cores, as a 950's does."""
+        if self.is_vendors:
+            return self
+        split_rows = split_rows and self.chip == "950"
+        return replace(
+            self, schedule=partial(_our_schedule, self.chip, self.cube_cores, split_rows)
+        )
+
+    def to_device(self, arguments: Arguments) -> dict[str, Any]:
+        """Add a schedule. The rest are copies, so the operator cannot change what judges it."""
+        copies = dict(arguments)
+        call = Call(**arguments)
+        if any(is_large(pool.kv) for pool in call.pools):
+            for keys in select_keys(call, lenient_indices=True)[1]:
+                if is_large(keys.pool.kv):
+                    copies[f"{keys.pool.name}_kv"] = copy_rows_read(keys, self.device)
+        for name, value in arguments.items():
+            if isinstance(value, Tensor) and copies[name] is value:
+                copies[name] = copy_with_strides(value, self.device)
+        copies["metadata"] = self.schedule(arguments).to(self.device)
+        return copies
 
     def __call__(self, arguments: Arguments) -> Any:
-        """The operator gets copies, so it cannot change what its outputs are judged by."""
-        copies = {
-            name: _copy_with_strides(value, self.device) if isinstance(value, Tensor) else value
-            for name, value in arguments.items()
-        }
-        copies["metadata"] = self.schedule(arguments).to(self.device)
+        copies = self.to_device(arguments)
         outputs = self.operator(copies.pop("q"), **copies)
         if not isinstance(outputs, tuple | list):
             return outputs
         return [output.cpu() if isinstance(output, Tensor) else output for output in outputs]
 
 
-def _copy_with_strides(tensor: Tensor, device: torch.device) -> Tensor:
-    """`Tensor.to` would close the gaps of a strided pool, and drop the poison in them."""
-    storage = tensor.new_empty(0).set_(tensor.untyped_storage()).to(device, copy=True)
-    return storage.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+class NoBatchConsistency(Exception):
+    """The stack has no way to ask for results that do not depend on the batch."""
+
+
+@contextmanager
+def batch_consistent(target: Target) -> Iterator[Target]:
+    """Yield the target in the mode in which a sequence's result does not depend on its batch."""
+    # Only the 950 splits a query's keys among cores, and so has a mode in which it does not.
+    if not target.is_vendors or target.device.type != "npu" or target.chip != "950":
+        yield target.with_split_rows(False)
+        return
+    npu = importlib.import_module("torch_npu").npu
+    try:
+        npu.set_deterministic_level(BATCH_CONSISTENCY_LEVEL)
+    except (AttributeError, RuntimeError, ValueError) as error:
+        raise NoBatchConsistency(f"torch_npu cannot set deterministic level 3: {error}") from error
+    try:
+        yield target
+    finally:
+        npu.set_deterministic_level(0)
+
+
+def _our_schedule(chip: str, cube_cores: int, split_rows: bool, arguments: Arguments) -> Tensor:
+    wanted = metadata_arguments(arguments)
+    return sparse_flash_mla_metadata(
+        **wanted, chip=chip, cube_cores=cube_cores, split_rows=split_rows
+    )
 
 
 def choose_target(run: Run) -> Target:
+    options = run.options
+    is_sharedkv = options.get("operator") == sharedkv.NAME
+    release = options.get("release") or OLDEST_RELEASE
     if run.device == "npu":
         device = torch.device("npu", run.card)
         chip, cube_cores = _identify_card(run)
     else:
-        device, chip = torch.device("cpu"), run.options["chip"] or "950"
+        device, chip = torch.device("cpu"), options["chip"] or ("a3" if is_sharedkv else "950")
         cube_cores = CHIPS[chip].cube_cores
+        if not options["chip"] and not is_sharedkv:
+            release = options.get("release") or LATEST_RELEASE
+    if is_sharedkv and chip == "950":
+        raise CannotRun(f"{sharedkv.NAME} is built for Atlas A2 and A3 only")
+    if is_sharedkv and release != OLDEST_RELEASE:
+        raise UsageError(f"--release does not apply to {sharedkv.NAME}")
 
-    def schedule(arguments: Arguments, split_rows: bool = False) -> Tensor:
-        wanted = metadata_arguments(arguments)
-        return sparse_flash_mla_metadata(
-            **wanted, chip=chip, cube_cores=cube_cores, split_rows=split_rows
-        )
-
-    if reference := run.options["op"]:
-        return Target(reference, device, chip, cube_cores, _load_function(reference), schedule)
-    if run.device == "npu":
-        return vendor_target(device, chip, cube_cores)
+    if run.device == "npu" and not options["op"]:
+        load = sharedkv_target if is_sharedkv else vendor_target
+        return replace(load(device, chip, cube_cores), release=release)
 
     def tiled(q: Tensor, **keywords: Any) -> tuple[Tensor, Tensor]:
+        if is_sharedkv:
+            keywords = sharedkv.from_sharedkv(**keywords)
         with single_threaded():
-            return tiled_sparse_flash_mla(q, chip=chip, **keywords)
+            return tiled_sparse_flash_mla(q, chip=chip, release=release, **keywords)
 
-    # Splitting a row changes its rounding. Only the strict comparison allows for that, and a case
-    # file's related samples do not.
-    strict = run.options["compare"] in (None, "strict")
-    split = chip == "950" and strict and not run.options["cases"]
-    name = "the tiled CPU implementation"
-    return Target(name, device, chip, cube_cores, tiled, partial(schedule, split_rows=split))
+    operator = _load_function(options["op"]) if options["op"] else tiled
+    if is_sharedkv:
+        operator = sharedkv.adapt(operator)
+    name = options["op"] or "the tiled CPU implementation"
+    schedule = partial(_our_schedule, chip, cube_cores, False)
+    target = Target(name, device, chip, cube_cores, operator, schedule, release, is_sharedkv)
+    # Splitting a row changes its rounding, and only the strict comparison allows for that.
+    return target.with_split_rows(not options["op"] and options["compare"] in (None, "strict"))
+
+
+def sharedkv_target(device: torch.device, chip: str, cube_cores: int) -> Target:
+    try:
+        operator = sharedkv.adapt(sharedkv.load_operator())
+    except Exception as error:
+        raise CannotRun(
+            f"cannot load {sharedkv.NAME}: {type(error).__name__}: {error}. "
+            "Install vllm-ascend with its custom operators, and unset VLLM_BATCH_INVARIANT."
+        ) from error
+    schedule = partial(sharedkv.schedule, device=device)
+    return Target(
+        "vllm_ascend",
+        device,
+        chip,
+        cube_cores,
+        operator,
+        schedule,
+        is_sharedkv=True,
+        is_vendors=True,
+    )
 
 
 def vendor_target(device: torch.device, chip: str, cube_cores: int) -> Target:
@@ -109,16 +193,16 @@ def vendor_target(device: torch.device, chip: str, cube_cores: int) -> Target:
     if device.type != "cpu" and getattr(package, "IS_STANDIN", False):
         raise CannotRun(f"{PACKAGE} is the CPU stand-in: take its folder off PYTHONPATH")
     schedule = partial(vendor_metadata, device=device)
-    return Target(PACKAGE, device, chip, cube_cores, operator, schedule)
+    return Target(PACKAGE, device, chip, cube_cores, operator, schedule, is_vendors=True)
 
 
 def _identify_card(run: Run) -> tuple[str, int]:
     card = importlib.import_module("torch_npu").npu.get_device_properties(run.card)
-    chip = run.options["chip"] or chip_of_soc(card.name)
+    chip = run.options["chip"] or chip_of_soc(card.name) or run.options.get("treat_as")
     if chip is None:
         raise CannotRun(
-            f"{card.name} is not known to have SparseFlashMla; "
-            f"name the chip whose rules it follows with --chip {'|'.join(CHIPS)}"
+            f"this release knows no SparseFlashMla rules for {card.name}. To go on, name the chip "
+            f"that it follows with --treat-as {'|'.join(CHIPS)}; for a newer chip, try 950"
         )
     return chip, getattr(card, "cube_core_num", 0) or CHIPS[chip].cube_cores
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from sparse_mla_specs.errors import ArgumentError
 from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flash_mla_metadata
 from sparse_mla_specs.scheduling.schedule import CoreWork, Merge, Schedule
 from sparse_mla_specs.spec.call import Call, Pool
@@ -35,12 +36,23 @@ class Partial(NamedTuple):
 
 
 def tiled_sparse_flash_mla(
-    q: Tensor, *, chip: str = "950", cube_cores: int | None = None, **keywords: Any
+    q: Tensor,
+    *,
+    chip: str = "950",
+    cube_cores: int | None = None,
+    release: str | None = None,
+    **keywords: Any,
 ) -> tuple[Tensor, Tensor]:
     """Take the operator's arguments, with `metadata` built for the same chip and core count.
 
-    If `metadata` is None or all zero, a schedule is built first.
+    If `metadata` is None or all zero, a schedule is built first. With a `release`, a call that the
+    chip refuses in that release raises ArgumentError.
     """
+    if release is not None:
+        call = Call(q, **keywords)
+        check_structure(call)
+        if rule := find_chip(chip).broken_rule(call, release):
+            raise ArgumentError("chip", rule)
     return TiledKernel.launch(q, chip=chip, cube_cores=cube_cores, **keywords)
 
 
@@ -102,7 +114,8 @@ class TiledKernel:
                     self.park(slot, query, heads, partial)
                 else:
                     self.write(query, heads, partial)
-            slot += shared
+            if shared:
+                slot += 1
 
     def run_merge(self, merge: Merge) -> None:
         count = self.call.heads

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 
 from sparse_mla_specs.errors import require
-from sparse_mla_specs.reference.softmax import Softmax, query_groups
+from sparse_mla_specs.reference.softmax import ROWS_PER_RUN, MixedTileSoftmax, Softmax, query_groups
 from sparse_mla_specs.reference.threads import share_out
 from sparse_mla_specs.spec.call import Call
 from sparse_mla_specs.spec.geometry import Ints
 from sparse_mla_specs.spec.selection import select_keys
-from sparse_mla_specs.spec.signature import HEAD_DIM, PARAMETERS
+from sparse_mla_specs.spec.signature import HEAD_DIM
 from sparse_mla_specs.spec.validation import check_integer
 
 MAX_TILE_SIZE = 8192
@@ -54,6 +54,7 @@ def sparse_flash_mla(
     rounding: Literal["kernel", "exact"] = "kernel",
     tile_size: int = 128,
     lenient_indices: bool = False,
+    mixed_tiles: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Return `(attn_out, softmax_lse)` for the operator's own arguments, as CPU tensors.
 
@@ -66,15 +67,45 @@ def sparse_flash_mla(
         tile_size: keys in a tile, for "kernel": 128 on Ascend 950, 512 on Atlas A2 and A3.
         lenient_indices: accept lists with holes or with entries outside the sequence. A list
             then ends at its first -1, and entries outside are dropped.
+        mixed_tiles: in HCA, fill the ori tile with cmp keys, as A2 and A3 do.
 
     Raises:
         ArgumentError: naming the argument and the rule that it breaks.
     """
-    given = locals()
-    call = Call(**{name: given[name] for name in PARAMETERS})
+    call = Call(
+        q=q,
+        ori_kv=ori_kv,
+        cmp_kv=cmp_kv,
+        ori_sparse_indices=ori_sparse_indices,
+        cmp_sparse_indices=cmp_sparse_indices,
+        ori_block_table=ori_block_table,
+        cmp_block_table=cmp_block_table,
+        cu_seqlens_q=cu_seqlens_q,
+        cu_seqlens_ori_kv=cu_seqlens_ori_kv,
+        cu_seqlens_cmp_kv=cu_seqlens_cmp_kv,
+        seqused_q=seqused_q,
+        seqused_ori_kv=seqused_ori_kv,
+        seqused_cmp_kv=seqused_cmp_kv,
+        cmp_residual_kv=cmp_residual_kv,
+        ori_topk_length=ori_topk_length,
+        cmp_topk_length=cmp_topk_length,
+        sinks=sinks,
+        metadata=metadata,
+        softmax_scale=softmax_scale,
+        cmp_ratio=cmp_ratio,
+        ori_mask_mode=ori_mask_mode,
+        cmp_mask_mode=cmp_mask_mode,
+        ori_win_left=ori_win_left,
+        ori_win_right=ori_win_right,
+        layout_q=layout_q,
+        layout_kv=layout_kv,
+        topk_value_mode=topk_value_mode,
+        return_softmax_lse=return_softmax_lse,
+    )
     known = rounding in ("kernel", "exact")
     require(known, "rounding", f"must be 'kernel' or 'exact', got {rounding!r}")
     check_integer("tile_size", tile_size, 1, MAX_TILE_SIZE)
+    require(not mixed_tiles or tile_size == 512, "mixed_tiles", "needs a tile_size of 512")
     geometry, pools = select_keys(call, lenient_indices)
 
     exact = rounding == "exact"
@@ -83,15 +114,17 @@ def sparse_flash_mla(
     lse = q.new_zeros((tokens, call.heads), dtype=torch.float64 if exact else torch.float32)
     out[torch.from_numpy(np.setdiff1d(np.arange(tokens), geometry.token))] = 0
 
-    def attend(groups: Iterator[Ints]) -> None:
-        softmax = Softmax(call, pools, None if exact else tile_size)
-        for queries in groups:
-            rows = torch.from_numpy(geometry.token[queries])
-            group_out, group_lse = softmax.attend(queries)
-            out.index_copy_(0, rows, group_out.to(out.dtype))
-            lse.index_copy_(0, rows, group_lse)
+    kind = MixedTileSoftmax if mixed_tiles and call.mode == "HCA" else Softmax
 
-    share_out(query_groups(pools, call.heads), attend)
+    def attend(runs: Iterator[Ints]) -> None:
+        softmax = kind(call, pools, None if exact else tile_size)
+        for run in runs:
+            for queries, group_out, group_lse in softmax.attend_run(run):
+                first = int(geometry.token[queries[0]])
+                out[first : first + len(queries)] = group_out
+                lse[first : first + len(queries)] = group_lse
+
+    share_out(query_groups(pools, call.heads, ROWS_PER_RUN), attend)
     return out.view(q.shape), lse.view(call.lse_shape) if return_softmax_lse else lse.new_zeros(())
 
 

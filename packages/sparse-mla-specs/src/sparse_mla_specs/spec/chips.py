@@ -1,13 +1,24 @@
-"""The chips that have the operator: how they block the work, and what they accept."""
+"""The chips that have the operator: how they block the work, and what they accept.
+
+The rules of the oldest release are those of the host checks in ops-transformer 600241a. The rules
+that hold in every release are those of the operator's README in 14d022b.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sparse_mla_specs.errors import ArgumentError
+from sparse_mla_specs.errors import ArgumentError, require
 from sparse_mla_specs.spec.call import Call
-from sparse_mla_specs.spec.signature import CAUSAL, NO_MASK, WINDOW
+from sparse_mla_specs.spec.signature import (
+    CAUSAL,
+    LATEST_RELEASE,
+    NO_MASK,
+    OLDEST_RELEASE,
+    RELEASES,
+    WINDOW,
+)
 
 Rule = tuple[str, Callable[[Call], bool]]
 
@@ -17,6 +28,7 @@ def _window(call: Call) -> tuple[int, int, int]:
 
 
 _SINKS: Rule = ("sinks is required", lambda call: call.sinks is not None)
+_LOGICAL_INDICES: Rule = ("topk_value_mode must be 1", lambda call: call.topk_value_mode == 1)
 _RULES_950: tuple[Rule, ...] = (
     _SINKS,
     (
@@ -58,7 +70,33 @@ _RULES_ATLAS: tuple[Rule, ...] = (
         "paging needs seqused_ori_kv",
         lambda call: not call.paged or call.seqused_ori_kv is not None,
     ),
-    ("topk_value_mode must be 1", lambda call: call.topk_value_mode == 1),
+    _LOGICAL_INDICES,
+)
+_OLDEST_RULES_950: tuple[Rule, ...] = (
+    _LOGICAL_INDICES,
+    # The checks let this through, but the kernel then reads slots that the mask hides.
+    (
+        "an ori list needs ori_mask_mode 0",
+        lambda call: call.ori_sparse_indices is None or call.ori_mask_mode == NO_MASK,
+    ),
+)
+_OLDEST_RULES_ATLAS: tuple[Rule, ...] = (
+    ("the number of heads must be a power of two", lambda call: call.heads.bit_count() == 1),
+    ("CSA needs cmp_ratio 4", lambda call: call.mode != "CSA" or call.cmp_ratio == 4),
+    (
+        "cmp_sparse_indices must have 512 or 1024 slots",
+        lambda call: (
+            call.cmp_sparse_indices is None or call.cmp_sparse_indices.shape[-1] in (512, 1024)
+        ),
+    ),
+    (
+        "an ori list needs ori_win_left and ori_win_right of at least 0",
+        lambda call: call.mode != "ORI_SPARSE" or min(call.ori_win_left, call.ori_win_right) >= 0,
+    ),
+    (
+        "an ori list needs TND queries and paged KV",
+        lambda call: call.mode != "ORI_SPARSE" or call.paged,
+    ),
 )
 
 
@@ -74,6 +112,10 @@ class Chip:
     """Rows (tokens times heads) of a query block when there is no list. 0 means one token."""
     pairs_above_heads: int | None = None
     """With more heads than this, two cores share each block and take half the heads each."""
+    oldest_rules: tuple[Rule, ...] = ()
+    """What the oldest release demands besides `rules`."""
+    unused_window: tuple[int, int] = (-1, -1)
+    """The window to pass under mask 0, where it has no effect but is checked."""
 
     def block_tokens(self, heads: int, has_list: bool) -> int:
         return 1 if has_list else max(1, self.dense_block_rows // heads)
@@ -81,16 +123,45 @@ class Chip:
     def cores_per_block(self, heads: int) -> int:
         return 2 if heads > (self.pairs_above_heads or heads) else 1
 
-    def broken_rule(self, call: Call) -> str | None:
+    def broken_rule(self, call: Call, release: str = OLDEST_RELEASE) -> str | None:
         """Return why this chip refuses a valid call, if it does. Only shapes are read."""
-        broken = (f"{self.title}: {rule}" for rule, holds in self.rules if not holds(call))
-        return next(broken, None)
+        require(release in RELEASES, "release", f"must be one of {RELEASES}, got {release!r}")
+        if rule := first_broken(self.rules, call):
+            return f"{self.title}: {rule}"
+        if release == OLDEST_RELEASE and (rule := first_broken(self.oldest_rules, call)):
+            return f"{self.title}, release {release}: {rule}; --release {LATEST_RELEASE} allows it"
+        return None
+
+
+def first_broken(rules: tuple[Rule, ...], call: Call) -> str | None:
+    return next((rule for rule, holds in rules if not holds(call)), None)
+
+
+def _atlas(title: str, soc_prefix: str) -> Chip:
+    return Chip(
+        title,
+        (soc_prefix,),
+        cube_cores=24,
+        key_block=512,
+        rules=_RULES_ATLAS,
+        dense_block_rows=256,
+        oldest_rules=_OLDEST_RULES_ATLAS,
+        unused_window=(0, 0),
+    )
 
 
 CHIPS = {
-    "950": Chip("Ascend 950", ("Ascend950",), 36, 128, _RULES_950, pairs_above_heads=64),
-    "a2": Chip("Atlas A2", ("Ascend910B",), 24, 512, _RULES_ATLAS, dense_block_rows=256),
-    "a3": Chip("Atlas A3", ("Ascend910_93",), 24, 512, _RULES_ATLAS, dense_block_rows=256),
+    "950": Chip(
+        "Ascend 950",
+        ("Ascend950",),
+        cube_cores=36,
+        key_block=128,
+        rules=_RULES_950,
+        pairs_above_heads=64,
+        oldest_rules=_OLDEST_RULES_950,
+    ),
+    "a2": _atlas("Atlas A2", "Ascend910B"),
+    "a3": _atlas("Atlas A3", "Ascend910_93"),
 }
 
 

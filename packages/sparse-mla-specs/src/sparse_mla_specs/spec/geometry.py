@@ -122,7 +122,9 @@ def _vector(name: str, tensor: Tensor, size: int) -> Ints:
 
 def _check_within(name: str, values: Ints, limit: Ints | int, meaning: str) -> None:
     limits = np.broadcast_to(limit, values.shape)
-    for at in np.flatnonzero((values < 0) | (values > limits))[:1]:
+    outside = (values < 0) | (values > limits)
+    if outside.any():
+        at = outside.argmax()
         rule = f"entry {at} is {values[at]}, but must be {meaning}: in [0, {limits[at]}]"
         raise ArgumentError(name, rule)
 
@@ -145,7 +147,8 @@ def _extents(call: MetadataCall, operand: str) -> Extents:
         bounds = _vector(offsets_name, offsets, call.batch + 1)
         require(bounds[0] == 0, offsets_name, f"must start at 0, got {bounds[0]}")
         start, capacity = bounds[:-1], np.diff(bounds)
-        for at in np.flatnonzero(capacity < 0)[:1]:
+        if (capacity < 0).any():
+            at = (capacity < 0).argmax()
             rule = f"must not decrease, but entry {at + 1} is {bounds[at + 1]} after {bounds[at]}"
             raise ArgumentError(offsets_name, rule)
     if used is None:

@@ -78,9 +78,9 @@ class Keys:
             slot = np.arange(start, stop)
             real = slot < counts[:, None]
             entries = self.reach.lo[queries, None] + slot if listed is None else listed[:, slot]
-            entries = entries * real
-            rows = entries if self.pool.physical else self.rows(sequence, entries) * real
-            yield rows, np.clip(counts - start, 0, stop - start)
+            entries = np.where(real, entries, 0)
+            rows = entries if self.pool.physical else self.rows(sequence, entries)
+            yield np.where(real, rows, 0), np.clip(counts - start, 0, stop - start)
             start = stop
 
     def rows_read(self) -> Ints:
@@ -172,7 +172,8 @@ class Keys:
             for sequence, positions in self._entries_read():
                 read = sequence, positions // self._page_size
                 wrong[read] |= absent[read]
-        for sequence, page in np.argwhere(wrong)[:1]:
+        if wrong.any():
+            sequence, page = np.argwhere(wrong)[0]
             raise ArgumentError(
                 f"{self.pool.name}_block_table",
                 f"entry [{sequence}, {page}] is {table[sequence, page]}, "

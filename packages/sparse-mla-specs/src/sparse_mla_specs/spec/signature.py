@@ -5,6 +5,8 @@ PAGED = "PA_BBND"
 POOLS = ("ori", "cmp")
 NO_MASK, CAUSAL, WINDOW = 0, 3, 4
 PHYSICAL_INDICES = 2
+# The oldest release of ops-transformer that is supported, and the newest that was read.
+OLDEST_RELEASE, LATEST_RELEASE = RELEASES = ("2026-08", "latest")
 
 TORCH_API = "torch.ops.cann_ops_transformer.sparse_flash_mla"
 METADATA_API = "torch.ops.cann_ops_transformer.sparse_flash_mla_metadata"
@@ -63,7 +65,8 @@ def aclnn_name(parameter: str) -> str:
     """Return what aclnnSparseFlashMlaGetWorkspaceSize calls a parameter."""
     first, *others = parameter.split("_")
     optional = parameter in TENSORS[1:] or parameter.startswith("layout_")
-    return first + "".join(word.capitalize() for word in others) + "Optional" * optional
+    name = first + "".join(word.capitalize() for word in others)
+    return f"{name}Optional" if optional else name
 
 
 FROM_ACLNN = {aclnn_name(parameter): parameter for parameter in PARAMETERS}

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sparse_mla_specs.errors import require
+from sparse_mla_specs.errors import DtypeError, require
 from sparse_mla_specs.spec.call import Call, MetadataCall, Pool
 from sparse_mla_specs.spec.signature import (
     CAUSAL,
@@ -101,12 +101,13 @@ def _check_dtypes(call: Call) -> None:
         require(isinstance(tensor, Tensor), name, f"must be a torch.Tensor, got {kind}")
         require(tensor.numel(), name, f"must have no empty axis, got {tuple(tensor.shape)}")
         if name == "q":
-            holds = tensor.dtype in (torch.float16, torch.bfloat16)
-            require(holds, name, f"must be float16 or bfloat16, got {tensor.dtype}")
+            if tensor.dtype not in (torch.float16, torch.bfloat16):
+                raise DtypeError(name, f"must be float16 or bfloat16, got {tensor.dtype}")
             continue
         others = {"ori_kv": call.q.dtype, "cmp_kv": call.q.dtype, "sinks": torch.float32}
         wanted = others.get(name, torch.int32)
-        require(tensor.dtype == wanted, name, f"must be {wanted}, got {tensor.dtype}")
+        if tensor.dtype != wanted:
+            raise DtypeError(name, f"must be {wanted}, got {tensor.dtype}")
 
 
 def _check_shape(name: str, tensor: Tensor | None, *axes: int | str) -> None:
@@ -116,7 +117,7 @@ def _check_shape(name: str, tensor: Tensor | None, *axes: int | str) -> None:
     holds = tensor.ndim == len(axes) and all(
         isinstance(axis, str) or axis == size for axis, size in zip(axes, tensor.shape, strict=True)
     )
-    wanted = ", ".join(map(str, axes)) + "," * (len(axes) == 1)
+    wanted = f"{axes[0]}," if len(axes) == 1 else ", ".join(map(str, axes))
     require(holds, name, f"must have shape ({wanted}), got {tuple(tensor.shape)}")
 
 

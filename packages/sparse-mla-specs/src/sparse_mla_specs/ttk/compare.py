@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sparse_mla_specs.errors import ArgumentError, require
@@ -15,10 +17,15 @@ from sparse_mla_specs.ttk.arguments import split_torch
 from sparse_mla_specs.ttk.attributes import torch_names
 
 Result = dict[str, Any]
+_SUPPRESSED: Result = {"pass": True, "precision": "SUPPRESSED"}
 
 
 def compare(*arrays: Any, compare_context: Any = None, **keywords: Any) -> list[Result]:
-    """Take the outputs and then their goldens. The case's `criterion` attribute picks the test."""
+    """Take the outputs and then their goldens. The case's `criterion` attribute picks the test.
+
+    The default does not depend on the kernel's tiles. It needs the inputs, so without them it is
+    "guarded".
+    """
     if not arrays or len(arrays) % 2:
         return [
             _failure("INVALID", f"expected outputs and their goldens, got {len(arrays)} arrays")
@@ -26,7 +33,7 @@ def compare(*arrays: Any, compare_context: Any = None, **keywords: Any) -> list[
     outputs, goldens = arrays[: len(arrays) // 2], arrays[len(arrays) // 2 :]
     attributes = torch_names(getattr(compare_context, "attributes", None) or {})
     arguments = _arguments(compare_context, attributes)
-    criterion = attributes.get("criterion", "guarded")
+    criterion = attributes.get("criterion", "strict" if arguments else "guarded")
     try:
         names = ("strict", *CRITERIA)
         require(criterion in names, "criterion", f"must be one of {names}, got {criterion!r}")
@@ -35,8 +42,10 @@ def compare(*arrays: Any, compare_context: Any = None, **keywords: Any) -> list[
             require(arguments, "compare_context", "must hold the input tensors for this case")
         if criterion == "strict":
             lenient = attributes.get("lenient_indices", False)
-            pair = (*outputs, None)[:2]
+            pair = (*_shaped_like(outputs, goldens), None)[:2]
             results = [_result(compare_call(pair, arguments, lenient_indices=lenient))]
+            # TTK wants a result for each output, and the strict one covers both.
+            results += [_SUPPRESSED if lse is None else results[0] for lse in goldens[1:]]
         else:
             pairs = zip(outputs, goldens, strict=True)
             results = [_compare_output(*pair, criterion, arguments) for pair in pairs]
@@ -56,9 +65,18 @@ def _arguments(context: Any, attributes: dict[str, Any]) -> dict[str, Any]:
     return split_torch(inputs["q"], attributes | inputs)[0]
 
 
+def _shaped_like(outputs: Sequence[Any], goldens: Sequence[Any]) -> Iterator[Any]:
+    """TTK may hand an output over flattened."""
+    for output, golden in zip(outputs, goldens, strict=True):
+        if output is None or golden is None or math.prod(output.shape) != math.prod(golden.shape):
+            yield output
+        else:
+            yield output.reshape(tuple(golden.shape))
+
+
 def _compare_output(output: Any, golden: Any, criterion: str, arguments: dict[str, Any]) -> Result:
     if golden is None:
-        return {"pass": True, "precision": "SUPPRESSED"}
+        return _SUPPRESSED
     if output is None:
         return _failure("NO_OUTPUT", "the operator returned no such output")
     got, want = as_tensor(output).cpu(), as_tensor(golden).cpu()

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from sparse_mla_specs.generation.inputs import Recipe, fill_inputs, generator
-from sparse_mla_specs.generation.relations import related_samples
+from sparse_mla_specs.generation.inputs import fill_inputs, generator
 from sparse_mla_specs.spec.call import Call
 from sparse_mla_specs.spec.validation import check_structure
 from sparse_mla_specs.ttk.arguments import split_aclnn, split_torch
-from sparse_mla_specs.ttk.attributes import check_stated_mode, given_ranges, given_values
+from sparse_mla_specs.ttk.attributes import check_stated_mode, given_ranges, read_recipe
 
 
 def customize_inputs(q: Any, **keywords: Any) -> None:
@@ -24,6 +23,5 @@ def _fill(arguments: dict[str, Any], extras: dict[str, Any]) -> None:
     call = Call(**arguments)
     check_structure(call)
     check_stated_mode(call, extras)
-    ranges = given_ranges(extras.get("input_ranges"))
-    recipe = Recipe(given_values(extras), ranges, related=related_samples(extras))
-    fill_inputs(call, recipe, generator(str(extras.get("testcase_name")), extras.get("seed", 0)))
+    recipe = read_recipe(extras, given_ranges(extras.get("input_ranges")))
+    fill_inputs(call, recipe, generator(str(extras.get("testcase_name")), recipe.seed))

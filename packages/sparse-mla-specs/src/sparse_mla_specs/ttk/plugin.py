@@ -27,8 +27,10 @@ class SparseFlashMlaSpec:
     customize_inputs = staticmethod(_hook("inputs", "customize_inputs"))
     npu_preprocess = staticmethod(_hook("npu_preprocess", "npu_preprocess"))
     compare = staticmethod(_hook("compare", "compare"))
+    # TTK uses this in place of `compare` if an output is None, as in an aclnn row without the LSE.
+    # A purely relative standard would fail right kernels on the outputs near zero.
     tolerance: ClassVar[dict[str, dict[str, str]]] = {
-        dtype: {"standard": "stat_rel_err"} for dtype in ("float16", "bfloat16")
+        dtype: {"standard": "mix_tolerance"} for dtype in ("float16", "bfloat16")
     }
 
 
