@@ -120,10 +120,10 @@ def test_vendor_path_with_the_stand_in(monkeypatch):
 def test_rows_that_share_a_batch_seed_are_compared(suite, tmp_path):
     cases = tmp_path / "related.csv"
     cases.write_text(
-        "case_name|B|S1|S2|N1|K|cmp_ratio|batch_axis|batch_slice_info|batch_seed\n"
-        "one|1|2|300|4|16|4|((0,),)|((((0, 1, 1),),),)|(((7,),),)\n"
-        "three|3|2|300|4|16|4|((0,),)|((((2, 3, 1),),),)|(((7,),),)\n"
-        "longer|1|2|400|4|16|4|((0,),)|((((0, 1, 1),),),)|(((7,),),)\n"
+        "case_name|B|S1|S2|N1|K|cmp_ratio|softmax_scale|batch_axis|batch_slice_info|batch_seed\n"
+        "one|1|2|300|4|16|4|0.002|((0,),)|((((0, 1, 1),),),)|(((7,),),)\n"
+        "three|3|2|300|4|16|4|0.002|((0,),)|((((2, 3, 1),),),)|(((7,),),)\n"
+        "longer|1|2|400|4|16|4|0.002|((0,),)|((((0, 1, 1),),),)|(((7,),),)\n"
     )
     kernel = f"{Path(__file__).with_name('faults.py')}:RoundingFollowsTheBatch"
     _, rows = suite("--cases", cases)
