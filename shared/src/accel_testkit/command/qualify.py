@@ -205,15 +205,13 @@ class _Job:
         shard = given.shard
         if shard and shard != "auto":
             shard = f"{shard.index}/{shard.count}"
-        # A host form has no cards of its own to go through.
-        has_cards = suite.per_card and given.device != "cpu" and self._uses_cards(suite)
         values = {
             "--out": given.out / suite.name,
             "--device": given.device,
             "--level": given.level,
             "--seed": given.seed,
             "--timeout": given.timeout,
-            "--cards": cards if has_cards else None,
+            "--cards": cards if self._goes_card_by_card(suite) else None,
             "--shard": shard,
             "--job": given.job,
         }
@@ -225,5 +223,11 @@ class _Job:
         switches = {"-x": given.exit_first, "--strict": given.strict}
         return words + [flag for flag, is_given in switches.items() if is_given]
 
-    def _uses_cards(self, suite: Suite) -> bool:
-        return suite.devices[0] in self.hardware or suite.devices[1] == "sim"
+    def _goes_card_by_card(self, suite: Suite) -> bool:
+        """A host form has no cards, and simulated ones differ only if the user set them up."""
+        device = self.arguments.device
+        if device == "auto":
+            device = suite.devices[0] if suite.devices[0] in self.hardware else suite.devices[1]
+        if not suite.per_card or device == "cpu":
+            return False
+        return device != "sim" or self.arguments.cards != "split" or bool(surrounding_simulator())
