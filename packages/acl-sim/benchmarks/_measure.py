@@ -1,15 +1,17 @@
 """One process of overhead.py, under the simulator. Prints its figures as JSON."""
 
 import copy
+import ctypes
 import json
 import os
+import statistics
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 import torch
 import torch_npu  # noqa: F401
-from transformers import GPT2Config, GPT2LMHeadModel
 
 
 def seconds(work: Callable[[], object]) -> float:
@@ -35,6 +37,19 @@ def additions(device: str, count: int) -> Callable[[], None]:
     return add
 
 
+def through(route: str, work: Callable[[], None]) -> Callable[[], None]:
+    """The library of overhead.py sends each aclnnAdd one of these ways."""
+    switch = ctypes.c_int.in_dll(ctypes.CDLL(os.environ["ADD_SWITCH"]), "route")
+
+    def routed() -> None:
+        switch.value = ["simulator", "without rules", "nothing"].index(route)
+        work()
+        torch.npu.synchronize()
+        switch.value = 0
+
+    return routed
+
+
 def resident_mib() -> float:
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
@@ -44,17 +59,33 @@ def resident_mib() -> float:
 def main() -> None:
     # Over spans of like length: the best of short runs would dodge noise that a long one cannot.
     cpu, card = map(min, times_of_each(25, additions("cpu", 100_000), additions("npu", 20_000)))
+    routes = [
+        through(each, additions("npu", 5_000)) for each in ("simulator", "without rules", "nothing")
+    ]
+    whole, unchecked, floor = (
+        statistics.median(each) / 5_000 for each in times_of_each(30, *routes)
+    )
+    tiny = {
+        "tiny": [cpu / 100_000, card / 20_000],
+        "floor": [floor, whole],
+        "rules": whole / unchecked,
+    }
+    if "--tiny" in sys.argv:
+        print(json.dumps(tiny))
+        return
     ten_short = [additions("npu", 20_000)] * 10
     *few, many = map(sum, times_of_each(8, *ten_short, additions("npu", 200_000)))
     before = resident_mib()
     additions("npu", 1_000_000)()
     growth = resident_mib() - before
 
+    from transformers import GPT2Config, GPT2LMHeadModel
+
     model = GPT2LMHeadModel(GPT2Config()).eval()
     on_card = copy.deepcopy(model).npu()
     tokens = torch.randint(50_000, (1, 128))
     gpt2 = list(map(min, times_of_each(8, lambda: model(tokens), lambda: on_card(tokens.npu()))))
-    figures = {"tiny": [cpu / 100_000, card / 20_000], "gpt2": gpt2}
+    figures = {**tiny, "gpt2": gpt2}
     print(json.dumps({**figures, "scaling": many / (sum(few) / 10), "growth": growth}))
 
 

@@ -1,38 +1,89 @@
-"""What the simulator costs against CPU eager, and what --check adds."""
+"""What the simulator costs against CPU eager and against torch_npu alone, and what --check adds.
+
+`--tiny` measures only the small operator.
+"""
 
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from acl_sim.operators import OPERATORS
+from acl_sim.toolkit import build_toolkit
+from acl_sim.toolkit.compiler import compile_library
+from acl_sim.toolkit.generated import operator_functions
+from acl_sim.toolkit.libraries import BRIDGE, RUNTIME
+
 MEASURE = Path(__file__).with_name("_measure.py")
+# Takes aclnnAdd's place, so that one process can time it with rules, without, and doing nothing.
+SWITCH = """
+ACLSIM_API int route = 0;
+
+ACLSIM_API int aclnnAddGetWorkspaceSize(const void *x, const void *y, const void *alpha,
+                                        const void *out, uint64_t *size, void **executor) {
+    if (route == 0) return CheckedGetWorkspaceSize(x, y, alpha, out, size, executor);
+    if (route == 1) return UncheckedGetWorkspaceSize(x, y, alpha, out, size, executor);
+    *size = 0;
+    return 0;
+}
+
+ACLSIM_API int aclnnAdd(void *workspace, uint64_t size, void *executor, void *stream) {
+    return route == 2 ? 0 : aclsimExecute(workspace, size, executor, stream);
+}
+"""
+
+
+def build_switch(folder: Path) -> dict[str, str]:
+    """Returns the variables that make torch_npu load it."""
+    add = OPERATORS["aclnnAdd"]
+    source = operator_functions([add]).replace("aclnnAdd", "Checked")
+    source += operator_functions([replace(add, name="Unchecked")])  # no facts bear that name
+    library = folder / "op_api" / "lib" / "libcust_opapi.so"
+    library.parent.mkdir(parents=True)
+    needed = [str(build_toolkit() / "lib64" / name) for name in (BRIDGE, RUNTIME)]
+    compile_library(library, f'#include "bridge/row.h"\n{source}{SWITCH}', ["-O2", *needed], "c")
+    return {"ASCEND_CUSTOM_OPP_PATH": str(folder), "ADD_SWITCH": str(library)}
 
 
 def measure(queue: str, *options: str) -> Any:
     command = [sys.executable, "-m", "acl_sim", "run", *options, "--", sys.executable, str(MEASURE)]
+    command += sys.argv[1:]
     output = subprocess.check_output(command, env={**os.environ, "TASK_QUEUE_ENABLE": queue})
     return json.loads(output.splitlines()[-1])
 
 
 def report(queue: str) -> bool:
     """Says whether a target was missed."""
-    plain, checked = measure(queue), measure(queue, "--check")
+    plain = measure(queue)
+    (cpu, card), (floor, whole) = plain["tiny"], plain["floor"]
     print(f"TASK_QUEUE_ENABLE={queue}")
-    rows = []
-    for key, name, limit in [("gpt2", "GPT-2, 128 tokens", 1.5), ("tiny", "a 4-element add", 5)]:
-        (cpu, card), (checked_cpu, checked_card) = plain[key], checked[key]
-        print(f"{name}: {cpu * 1e6:,.1f} us on the CPU, {card * 1e6:,.1f} us simulated")
-        rows.append((f"{name}, against the CPU", card / cpu, limit))
-        rows.append((f"{name}, cost of --check", checked_card / checked_cpu / (card / cpu), 2))
-    for label, figures in [("", plain), (", --check", checked)]:
-        rows.append((f"ten times the operations{label}", figures["scaling"], 11))
-        rows.append((f"MiB grown over a million operations{label}", figures["growth"], 16))
+    print(f"a 4-element add: {card / cpu:.1f} times the CPU's time")
+    print(f"a 4-element add: {whole * 1e6:.2f} us, of which torch_npu takes {floor * 1e6:.2f}")
+    rows = [
+        ("a 4-element add, against a call that does nothing", whole / floor, 1.25),
+        ("a 4-element add, cost of the rules", plain["rules"], 1.05),
+    ]
+    if "--tiny" not in sys.argv:
+        checked = measure(queue, "--check")
+        rows.append(
+            ("GPT-2, 128 tokens, against the CPU", plain["gpt2"][1] / plain["gpt2"][0], 1.5)
+        )
+        for key, name in [("gpt2", "GPT-2, 128 tokens"), ("tiny", "a 4-element add")]:
+            (cpu, card), (checked_cpu, checked_card) = plain[key], checked[key]
+            rows.append((f"{name}, cost of --check", checked_card / checked_cpu / (card / cpu), 2))
+        for label, figures in [("", plain), (", --check", checked)]:
+            rows.append((f"ten times the operations{label}", figures["scaling"], 11))
+            rows.append((f"MiB grown over a million operations{label}", figures["growth"], 16))
     for name, value, limit in rows:
-        print(f"{name:48} {value:6.2f}  at most {limit:<4} {'' if value <= limit else 'MISSED'}")
+        print(f"{name:52} {value:6.2f}  at most {limit:<4} {'' if value <= limit else 'MISSED'}")
     return any(value > limit for _, value, limit in rows)
 
 
 if __name__ == "__main__":
-    sys.exit(max(report("0"), report("1")))
+    with tempfile.TemporaryDirectory() as vendor:
+        os.environ.update(build_switch(Path(vendor)))
+        sys.exit(max(report("0"), report("1")))

@@ -42,7 +42,7 @@ def test_a_missing_wait_gives_the_stale_value(seen):
 
 
 def test_what_is_not_modelled_names_itself(seen):
-    assert "aclnnPdist is not modelled" in seen["operator"]
+    assert "(aclop) operator Pdist is not modelled" in seen["operator"]
     assert "(aclop) operator Sort is not modelled" in seen["fractal"]["sort"]
     assert "collectives (HCCL) are out of the simulator's scope" in seen["collective"]
 
@@ -57,7 +57,7 @@ def test_a_form_that_a_row_lacks_names_itself(simulator):
         """
     )
     assert done.returncode == 1
-    assert "failed on the card: a quantised cache is not modelled\n" in done.stderr
+    assert "with a quantised cache is not modelled" in done.stderr
 
 
 @pytest.mark.parametrize(

@@ -57,7 +57,7 @@ def test_a_signal_reaches_the_checked_command():
 
 
 def test_lists(simulator):
-    assert "aclnnAdd(x, y, alpha, out)" in simulator.command("ops").stdout.splitlines()
+    assert "aclnnAdd(self, other, alpha, out)" in simulator.command("ops").stdout.splitlines()
     assert len(simulator.command("faults").stdout.splitlines()) >= 12
 
 

@@ -1,6 +1,8 @@
 """The operator table, held against the CPU."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -8,6 +10,7 @@ from acl_sim.operators import OPERATORS
 from acl_sim.toolkit.installed import find_stack
 from acl_sim.toolkit.libraries import operators_called_by
 
+REFUSALS = Path(__file__).with_name("refusals")
 # torch_npu chooses other operators by chip, and in its compatible mode.
 RUNS = [
     ("opinfo.py", "910B", "0"),
@@ -21,7 +24,6 @@ DEPARTURES = {
     "_native_batch_norm_legit": "returns statistics in evaluation too",
     "native_batch_norm": "returns statistics in evaluation too",
     "native_layer_norm": "shapes the statistics of an empty input otherwise",
-    "logit": "gives the result an integer input's type",
     "nn.functional.binary_cross_entropy_with_logits": "has no gradient for the target",
     "nn.functional.gelu": "drops `approximate` before Ascend950",
     "nn.functional.max_pool1d": "returns a mask for the indices before Ascend950",
@@ -52,9 +54,18 @@ def test_every_departure_still_happens(outcomes):
     assert outcomes[RUNS[0]]["problems"].keys() >= DEPARTURES.keys()
 
 
-def test_every_row_is_reached_by_a_sample(outcomes):
-    used = {name for outcome in outcomes.values() for name in outcome["used"]}
-    assert OPERATORS.keys() - used == FOR_OLDER_RELEASES
+def test_every_row_has_its_results_compared(outcomes):
+    compared = {name for outcome in outcomes.values() for name in outcome["comparisons"]}
+    assert OPERATORS.keys() - compared == FOR_OLDER_RELEASES
+
+
+@pytest.mark.parametrize("run", [run for run in RUNS if run[0] != "beyond_opinfo.py"], ids="-".join)
+def test_refusals_and_result_types_are_those_listed(outcomes, run):
+    """A sample that is refused is not compared, so a new line here is lost coverage."""
+    listed = REFUSALS / f"{run[0].removesuffix('.py')}-{run[1]}.txt"
+    if os.environ.get("UPDATE_REFUSALS"):
+        listed.write_text("".join(f"{line}\n" for line in outcomes[run]["refusals"]))
+    assert outcomes[run]["refusals"] == listed.read_text().splitlines(), "see UPDATE_REFUSALS=1"
 
 
 def test_every_aclnn_row_is_an_operator_that_torch_npu_calls():
@@ -67,10 +78,17 @@ def test_every_script_compiles(simulator):
         """if True:
         import ctypes, torch
         from acl_sim.operators import OPERATORS
+        from acl_sim.operators.row.script import declared_rule_scripts, function_script
         check = ctypes.CDLL("libopapi.so").aclsimCompileError
         check.restype = ctypes.c_char_p
         assert check(b"def kernel(): return torch.no_such_operator()")
-        print({name: e for name, row in OPERATORS.items() if (e := check(row.script.encode()))})
+        errors = {}
+        for name, row in OPERATORS.items():
+            rules = [function_script(row, rule) for rule in row.rules]
+            for script in [row.script, *rules, *declared_rule_scripts(row)]:
+                if error := check(script.encode()):
+                    errors[name] = error
+        print(errors)
         """
     )
     assert done.stdout.strip() == "{}", done.stderr

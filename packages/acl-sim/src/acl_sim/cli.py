@@ -33,7 +33,13 @@ def make_parser() -> argparse.ArgumentParser:
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
     run.set_defaults(action=run_command)
 
-    actions.add_parser("ops", help="list the modelled operators").set_defaults(action=list_ops)
+    ops = actions.add_parser("ops", help="list the modelled operators, or show what one takes")
+    which = ops.add_mutually_exclusive_group()
+    which.add_argument("name", nargs="?", metavar="NAME", help="an aclnn or torch_npu name")
+    which.add_argument("--missing", action="store_true", help="list those that are not modelled")
+    ops.add_argument("--operators", metavar="FILE", help=SETTINGS["operators"].help)
+    ops.set_defaults(action=list_ops)
+
     actions.add_parser("faults", help="list the faults").set_defaults(action=list_faults)
     return parser
 
@@ -54,11 +60,13 @@ def run_command(arguments: argparse.Namespace) -> int:
     return launch(command, environment)
 
 
-def list_ops(_: argparse.Namespace) -> int:
-    from acl_sim.operators import OPERATORS  # `run` starts sooner without the table
+def list_ops(arguments: argparse.Namespace) -> int:
+    from acl_sim.ops_command import show_operators  # `run` starts sooner without the table
 
-    for name, operator in sorted(OPERATORS.items()):
-        print(f"{name}({', '.join(parameter.name for parameter in operator.parameters)})")
+    try:
+        show_operators(arguments)
+    except SimulatorError as error:
+        return _refuse(str(error), BAD_USAGE)
     return 0
 
 

@@ -3,6 +3,7 @@
 import contextlib
 
 import torch
+from outcome import comparisons, rows_called
 from torch.utils._pytree import tree_map_only
 
 problems = {}
@@ -10,10 +11,12 @@ problems = {}
 
 @contextlib.contextmanager
 def checking(name):
+    rows_called()
     try:
         yield
+        comparisons.update(rows_called())
     except Exception as error:
-        problems[name] = str(error)[:500]
+        problems[name] = str(error)[:1500]
 
 
 def agree(name, on_card, on_cpu, *arguments):

@@ -24,12 +24,27 @@ def compressed_mask():
     return torch.ones(2048, 2048, dtype=torch.bool, device="npu").triu(1)
 
 
+def check_pse_types(q, k, v):
+    for pse_type, pse_scale in [(0, 1.0), (1, 0.3)]:
+
+        def fused(q, k, v, pse, pse_type=pse_type):
+            options = {"pse": pse, "scale": 0.3, "pse_type": pse_type}
+            return torch_npu.npu_fusion_attention_v2(q, k, v, 4, "BNSD", **options)[0]
+
+        def plain(q, k, v, pse, pse_scale=pse_scale):
+            return reference(q, k, v, pse * pse_scale, scale=0.3)
+
+        agree(f"pse_type {pse_type}", fused, plain, q, k, v, torch.randn(2, 4, 5, 7))
+
+
 def check_training_attention():
     q, k, v = torch.randn(2, 4, 5, 8), torch.randn(2, 2, 7, 8), torch.randn(2, 2, 7, 8)
     mask = torch.rand(5, 7) < 0.6
     mask[0] = False
     same("masked attention", with_gradients(reference), q, k, v, mask)
     same("causal attention", with_gradients(lambda *x: reference(*x, is_causal=True)), q, k, v)
+    if "950" in torch.npu.get_device_name():
+        check_pse_types(q, k, v)
     for layout in ["BSND", "BSH", "SBH"]:
 
         def fused(*tensors, layout=layout):
@@ -58,24 +73,29 @@ def packed(x, lengths):
 
 
 def paged(x):
-    """Pages of 4 tokens in reverse order, as [page, head, token, feature], and their table."""
-    pages = x.unflatten(2, [-1, 4]).transpose(1, 2).flatten(0, 1)
+    """Pages of 16 tokens in reverse order, as [page, head, token, feature], and their table."""
+    pages = x.unflatten(2, [-1, 16]).transpose(1, 2).flatten(0, 1)
     return pages.flip(0), torch.arange(len(pages)).flip(0).reshape(len(x), -1).int()
 
 
 def check_inference_attention():
+    """A card takes half precision only. The tolerance covers its rounding of scores and results."""
+
     def expect(name, expected, operator, *tensors, **options):
         def place(x):
-            return x.contiguous().npu() if torch.is_tensor(x) else x
+            if not torch.is_tensor(x):
+                return x
+            return (x.half() if x.is_floating_point() else x).contiguous().npu()
 
         with checking(name):
             actual = operator(*map(place, tensors), **{k: place(x) for k, x in options.items()})
             actual = actual[: len(expected)] if isinstance(actual, tuple) else [actual]
-            torch.testing.assert_close(list(actual), expected, check_device=False)
+            actual = [each.cpu().float() for each in actual]
+            torch.testing.assert_close(actual, expected, rtol=5e-3, atol=5e-3)
 
     fused = torch_npu.npu_fused_infer_attention_score
-    q, k, v = torch.randn(2, 4, 5, 8), torch.randn(2, 2, 8, 8), torch.randn(2, 2, 8, 8)
-    queries, keys = [5, 2], [7, 3]
+    q, k, v = (torch.randn(2, *shape, 16).half().float() for shape in [(4, 5), (2, 32), (2, 32)])
+    queries, keys = [5, 2], [23, 3]
     prefill = causal(q, k, v, queries, keys)
     masked = {**HEADS, "atten_mask": compressed_mask(), "sparse_mode": 3}
     lengths = {"actual_seq_lengths": queries, "actual_seq_lengths_kv": keys}
@@ -85,10 +105,10 @@ def check_inference_attention():
         expect(f"prefill in {layout}", [wanted(prefill)], fused, *map(given, (q, k, v)), **options)
 
     (key_pages, table), (value_pages, _) = paged(k), paged(v)
-    pages = {"block_table": table, "block_size": 4}
+    pages = {"block_table": table, "block_size": 16}
     ends = {"input_layout": "TND", "scale": 0.3, "actual_seq_lengths": [5, 7], **masked}
     for name, caches, options in [
-        ("packed", [packed(k, keys), packed(v, keys)], {"actual_seq_lengths_kv": [7, 10]}),
+        ("packed", [packed(k, keys), packed(v, keys)], {"actual_seq_lengths_kv": [23, 26]}),
         ("paged", [key_pages, value_pages], {"actual_seq_lengths_kv": keys, **pages}),
     ]:
         tensors = (packed(q, queries), *caches)
@@ -107,7 +127,7 @@ def check_inference_attention():
         softmax_scale=0.3,
     )
     by_head = {**HEADS, "input_layout": "BNSD"}
-    unused = torch.arange(8) >= torch.tensor(keys)[:, None]
+    unused = torch.arange(32) >= torch.tensor(keys)[:, None]
     expect("masked decode", [decode], fused, last, k, v, atten_mask=unused, scale=0.3, **by_head)
     scores = q @ k.repeat_interleave(2, 1).mT * 0.3
     expect(
@@ -119,7 +139,7 @@ def check_inference_attention():
         softmax_lse_flag=True,
         **{"scale": 0.3, **by_head},
     )
-    module, tokens = torch.nn.MultiheadAttention(8, 2, batch_first=True).eval(), q[0]
+    module, tokens = torch.nn.MultiheadAttention(16, 2, batch_first=True).eval(), q[0]
     with torch.no_grad():
         same("the module's fast path", lambda x: module.to(x.device)(x, x, x), tokens)
     if "950" not in torch.npu.get_device_name():  # it has neither of these

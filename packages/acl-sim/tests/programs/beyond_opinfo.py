@@ -224,6 +224,7 @@ def check_rare_forms():
     )
     same("grid", lambda x: functional.affine_grid(x.view(2, 2, 3), [2, 1, 3, 4], False), x)
     smooth = functools.partial(functional.interpolate, size=2, mode="bicubic", antialias=True)
+    same("plain division", lambda x: torch.div(x, -4.5, rounding_mode=None), x)
     same("antialiasing", with_gradients(smooth), x[None, None])
     same("pooling", with_gradients(lambda x: functional.max_pool2d(x, 2)), torch.randn(1, 2, 6, 6))
 

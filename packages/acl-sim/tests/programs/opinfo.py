@@ -9,7 +9,7 @@ import sys
 import warnings
 
 import torch
-from outcome import print_outcome
+from outcome import comparisons, print_outcome, refusals, rows_called
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -41,26 +41,55 @@ def call(function, sample, device, with_gradients):
     return tree_map_only(torch.Tensor, lambda tensor: tensor.detach().cpu(), results)
 
 
-def disagreement(function, sample, dtype, with_gradients):
+def disagreement(name, function, sample, dtype, with_gradients):
     try:
         expected = call(function, sample, "cpu", with_gradients)
     except Exception:
         return None
     if any(getattr(x, "dtype", None) == torch.float64 for x in expected):
         return None  # torch_npu narrows it to float32
+    label = f"{name} {str(dtype).removeprefix('torch.')}"
+    rows_called()
     try:
         actual = call(function, sample, "npu", with_gradients)
-        tolerance = TOLERANCES.get(dtype, 1e-4)
+    except Exception as error:
+        if "on the card" in str(error):
+            return "failed: " + str(error).partition("acl-sim: ")[2]
+        refusals.add(f"{label}: {refuser(str(error))}")
+        return None
+    comparisons.update(rows_called())
+    problem = difference(actual, expected, dtype)
+    if problem and dtype == torch.bfloat16:
+        # A card accumulates in float32, which some of the CPU's half-precision kernels do not.
+        wide = sample.transform(lambda x: x.float() if getattr(x, "dtype", None) == dtype else x)
+        problem = difference(actual, call(function, wide, "cpu", with_gradients), dtype)
+    if problem:
+        return problem
+    for result, wanted in zip(actual, expected, strict=True):
+        if torch.is_tensor(wanted) and result.dtype != wanted.dtype:
+            refusals.add(f"{label}: gives {result.dtype} for {wanted.dtype}")
+    return None
+
+
+def difference(actual, expected, dtype):
+    tolerance = TOLERANCES.get(dtype, 1e-4)
+    try:
         torch.testing.assert_close(
             actual, expected, rtol=tolerance, atol=tolerance, equal_nan=True, check_dtype=False
         )
-    except AssertionError as error:
+    except (AssertionError, TypeError) as error:
         return f"wrong: {error}"
-    except Exception as error:
-        # torch_npu itself refuses much; only a failure inside the simulator counts.
-        if "acl-sim: " in str(error) and "is not modelled" not in str(error):
-            return "failed: " + str(error).partition("acl-sim: ")[2]
     return None
+
+
+def refuser(message):
+    if refused := re.search(r"a card refuses (\w+): (\w+)", message):
+        return f"a card refuses {refused[2]} of {refused[1]}"
+    if absent := re.search(
+        r"acl-sim: (?:the compiled \(aclop\) operator )?(\w+).* is not modelled", message
+    ):
+        return f"{absent[1]} is not modelled"
+    return "torch_npu refuses it"
 
 
 def problems_of(info):
@@ -77,7 +106,7 @@ def problems_of(info):
             if info.inplace_variant and not sample.broadcasts_input:
                 variants.append((info.inplace_variant, False))
             for function, gradients in variants:
-                if problem := disagreement(function, sample, dtype, gradients):
+                if problem := disagreement(info.full_name, function, sample, dtype, gradients):
                     yield f"{problem[:300]} with {sample.summary()[:300]}"
 
 

@@ -17,6 +17,10 @@ from acl_sim.operators import (
     recurrent,
     reductions,
 )
+from acl_sim.operators.row import sim
+from acl_sim.operators.signature import ABSENT, Kernels, op
+
+__all__ = ["ABSENT", "OPERATORS", "Kernels", "op", "sim"]
 
 _ROWS = [
     *activations.ROWS,
@@ -36,3 +40,5 @@ _ROWS = [
     *reductions.ROWS,
 ]
 OPERATORS = {operator.name: operator for row in _ROWS for operator in row}
+if len(OPERATORS) < sum(map(len, _ROWS)):
+    raise ValueError("two rows of the operator table have the same name")

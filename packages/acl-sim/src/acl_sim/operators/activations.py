@@ -1,110 +1,186 @@
 """Activation functions and their gradients."""
 
+from __future__ import annotations
+
+from acl_sim.operators.row.language import Tensor, aten, torch
+from acl_sim.operators.row.shapes import dim_exists
 from acl_sim.operators.signature import op
 
-# The aclnn name, ATen's, and the parameters after the tensor.
-WITH_BACKWARD = [
-    ("Gelu", "gelu", ""),
-    ("Glu", "glu", "dim: int,"),
-    ("Hardshrink", "hardshrink", "limit: Scalar,"),
-    ("Hardsigmoid", "hardsigmoid", ""),
-    ("Hardswish", "hardswish", ""),
-    ("Hardtanh", "hardtanh", "low: Scalar, high: Scalar,"),
-    ("Mish", "mish", ""),
-    ("Sigmoid", "sigmoid", ""),
-    ("Silu", "silu", ""),
-    ("Softplus", "softplus", "beta: Scalar, threshold: Scalar,"),
-    ("Softshrink", "softshrink", "limit: Scalar,"),
-]
-IN_PLACE = ("Hardsigmoid", "Hardswish", "Hardtanh", "Mish", "Sigmoid")
-ELU = "alpha: Scalar, scale: Scalar, input_scale: Scalar"
+
+def swi_glu(x: Tensor, dim: int) -> Tensor:
+    gate, value = x.float().chunk(2, dim)
+    return aten.silu(gate) * value
+
+
+def swi_glu_grad(y_grad: Tensor, x: Tensor, dim: int) -> Tensor:
+    gate, value = x.float().chunk(2, dim)
+    of_gate = aten.silu_backward(y_grad * value, gate)
+    return torch.cat([of_gate, y_grad * aten.silu(gate)], dim)
+
+
+def gelu_mul(input: Tensor, approximate: str) -> Tensor:
+    gate, value = input.float().chunk(2, -1)
+    return aten.gelu(gate, approximate=approximate) * value
+
+
+def prelu_backward(grad_output: Tensor, self: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
+    slopes = weight.reshape([-1] + [1] * (self.dim() - 2)) if self.dim() else weight.reshape([])
+    to_x, to_weight = aten._prelu_kernel_backward(grad_output, self, slopes)
+    return to_x, to_weight.sum_to_size(slopes.size())
+
 
 ROWS = [
-    *(
-        op(name, f"x, {others} out", f"torch.{aten}", in_place=name in IN_PLACE)
-        for name, aten, others in WITH_BACKWARD
+    op("Gelu", "self, out", "torch.gelu"),
+    op("Glu", "self, dim: int, out", "torch.glu", in_float32=True, rules=[dim_exists]),
+    op("Hardshrink", "self, lambd: Scalar, out", "torch.hardshrink"),
+    op("Hardsigmoid", "self, out", "torch.hardsigmoid", in_place=True),
+    op("Hardswish", "self, out", "torch.hardswish", in_place=True),
+    op(
+        "Hardtanh",
+        "self, clipValueMin: Scalar, clipValueMax: Scalar, out",
+        "torch.hardtanh",
+        in_place=True,
     ),
-    *(
-        op(f"{name}Backward", f"gradient, x, {others} out", f"torch.{aten}_backward")
-        for name, aten, others in WITH_BACKWARD
+    op("Mish", "self, out", "torch.mish", in_place=True),
+    op("Sigmoid", "self, out", "torch.sigmoid", in_place=True),
+    op("Silu", "self, out", "torch.silu"),
+    op("Softplus", "self, beta: Scalar, threshold: Scalar, out", "torch.softplus"),
+    op("Softshrink", "self, lambd: Scalar, out", "torch.softshrink"),
+    op("GeluBackward", "gradOutput, self, gradInput: Out", "torch.gelu_backward", in_float32=True),
+    op(
+        "GluBackward",
+        "gradOut, self, dim: int, out",
+        "torch.glu_backward",
+        in_float32=True,
+        rules=[dim_exists],
     ),
-    op("Relu", "x, out", "torch.relu", in_place=True),
-    op("Celu", "x, alpha: Scalar, out", "torch.celu", in_place=True),
-    op("Elu", f"x, {ELU}, out", "torch.elu", in_place=True),
-    op("EluBackward", f"gradient, {ELU}, is_result: bool, x, out", "torch.elu_backward"),
-    op("GeluV2", "x, tanh: int, out", 'torch.gelu(x, approximate="tanh" if tanh else "none")'),
+    op(
+        "HardshrinkBackward",
+        "gradOutput, self, lambd: Scalar, gradInput: Out",
+        "torch.hardshrink_backward",
+        in_float32=True,
+    ),
+    op(
+        "HardsigmoidBackward",
+        "gradOutput, self, out",
+        "torch.hardsigmoid_backward",
+        in_float32=True,
+    ),
+    op("HardswishBackward", "gradOutput, self, out", "torch.hardswish_backward", in_float32=True),
+    op(
+        "HardtanhBackward",
+        "gradOutput, self, min: Scalar, max: Scalar, out",
+        "torch.hardtanh_backward",
+        in_float32=True,
+    ),
+    op("MishBackward", "gradOutput, self, gradInput: Out", "torch.mish_backward", in_float32=True),
+    op(
+        "SigmoidBackward",
+        "gradOutput, output, gradInput: Out",
+        "torch.sigmoid_backward",
+        in_float32=True,
+    ),
+    op("SiluBackward", "gradOutput, self, gradInput: Out", "torch.silu_backward", in_float32=True),
+    op(
+        "SoftplusBackward",
+        "gradOutput, self, beta: Scalar, threshold: Scalar, gradInput: Out",
+        "torch.softplus_backward",
+        in_float32=True,
+    ),
+    op(
+        "SoftshrinkBackward",
+        "gradOutput, self, lambda_: Scalar, gradInput: Out",
+        "torch.softshrink_backward",
+        in_float32=True,
+    ),
+    op("Relu", "self, out", "torch.relu", in_place=True),
+    op("Celu", "self, alpha: Scalar, out", "torch.celu", in_place=True),
+    op(
+        "Elu",
+        "self, alpha: Scalar, scale: Scalar, inputScale: Scalar, out",
+        "torch.elu",
+        in_place=True,
+    ),
+    op(
+        "EluBackward",
+        "gradOutput, alpha: Scalar, scale: Scalar, inputScale: Scalar, isResult: bool, "
+        "selfOrResult, gradInput: Out",
+        "torch.elu_backward",
+        in_float32=True,
+    ),
+    op(
+        "GeluV2",
+        "x, approximate: int, y: Out",
+        'torch.gelu(x, approximate="tanh" if approximate else "none")',
+    ),
     op(
         "GeluBackwardV2",
-        "gradient, x, kind: str, out",
-        "torch.gelu_backward(gradient, x, approximate=kind)",
+        "gradOutput, self, approximate: str, gradInput: Out",
+        "torch.gelu_backward(gradOutput, self, approximate=approximate)",
+        in_float32=True,
     ),
-    op("HardswishBackwardV2", "gradient, x, out", "torch.hardswish_backward"),
-    op("LeakyRelu", "x, slope: Scalar, out", "torch.leaky_relu", in_place=True),
+    op("HardswishBackwardV2", "gradOutput, self, out", "torch.hardswish_backward", in_float32=True),
+    op("LeakyRelu", "self, negativeSlope: Scalar, out", "torch.leaky_relu", in_place=True),
     op(
         "LeakyReluBackward",
-        "gradient, x, slope: Scalar, is_result: bool, out",
+        "gradOutput, self, negativeSlope: Scalar, selfIsResult: bool, out",
         "torch.leaky_relu_backward",
+        in_float32=True,
     ),
     op(
         "LogSigmoidForward",
-        "x, out, buffer: Out",
-        "torch.log_sigmoid(x), torch.exp(-x.abs()) if buffer.numel() else buffer",
+        "self, out, buffer: Out",
+        "torch.log_sigmoid(self), torch.exp(-self.abs()) if buffer.numel() else buffer",
+        in_float32=True,
     ),
-    op("LogSigmoidBackward", "gradient, x, _buffer, out", "gradient * torch.sigmoid(-x)"),
-    op("Prelu", "x, weight, out", "torch.prelu(x, weight.flatten())"),
-    op("TanhBackward", "gradient, output, out", "torch.tanh_backward"),
-    op("Threshold", "x, threshold: Scalar, value: Scalar, out", "torch.threshold", in_place=True),
-    op("ThresholdBackward", "gradient, x, threshold: Scalar, out", "torch.threshold_backward"),
-    op("Softmax", "x, dim: int, out", "torch.softmax(x, dim, out.dtype)"),
-    op("LogSoftmax", "x, dim: int, out", "torch.log_softmax(x, dim, out.dtype)"),
+    op(
+        "LogSigmoidBackward",
+        "gradOutput, self, buffer, gradInput: Out",
+        "gradOutput * torch.sigmoid(-self)",
+        in_float32=True,
+        ignored={"buffer": "the gradient is computed anew"},
+    ),
+    op("Prelu", "self, weight, out", "torch.prelu(self, weight.flatten())"),
+    op(
+        "TanhBackward", "gradOutput, output, gradInput: Out", "torch.tanh_backward", in_float32=True
+    ),
+    op(
+        "Threshold", "self, threshold: Scalar, value: Scalar, out", "torch.threshold", in_place=True
+    ),
+    op("ThresholdBackward", "gradOutput, self, threshold: Scalar, out", "torch.threshold_backward"),
+    op("Softmax", "self, dim: int, out", "torch.softmax(self, dim, out.dtype)", rules=[dim_exists]),
+    op(
+        "LogSoftmax",
+        "self, dim: int, out",
+        "torch.log_softmax(self, dim, out.dtype)",
+        rules=[dim_exists],
+    ),
     op(
         "SoftmaxBackward",
-        "gradient, output, dim: int, out",
-        "torch._softmax_backward_data(gradient, output, dim, output.dtype)",
+        "gradOutput, output, dim: int, out",
+        "torch._softmax_backward_data(gradOutput, output, dim, output.dtype)",
+        in_float32=True,
     ),
     op(
         "LogSoftmaxBackward",
-        "gradient, output, dim: int, out",
-        "torch._log_softmax_backward_data(gradient, output, dim, output.dtype)",
+        "gradOutput, output, dim: int, out",
+        "torch._log_softmax_backward_data(gradOutput, output, dim, output.dtype)",
+        in_float32=True,
     ),
-    op(
-        "SwiGlu",
-        "x, dim: int, out",
-        """
-        gate, value = x.float().chunk(2, dim)
-        return torch.silu(gate) * value
-        """,
-    ),
-    op(
-        "SwiGluGrad",
-        "gradient, x, dim: int, out",
-        """
-        gate, value = x.float().chunk(2, dim)
-        of_gate = torch.silu_backward(gradient * value, gate)
-        return torch.cat([of_gate, gradient * torch.silu(gate)], dim)
-        """,
-    ),
-    op(
-        "GeluMul",
-        "x, kind: str, out",
-        """
-        gate, value = x.float().chunk(2, -1)
-        return torch.gelu(gate, approximate=kind) * value
-        """,
-    ),
-    op("FastGelu", "x, out", "torch.silu(1.702 * x.float()) / 1.702"),
+    op("SwiGlu", "x, dim: int, out", swi_glu, in_float32=True),
+    op("SwiGluGrad", "yGrad, x, dim: int, out", swi_glu_grad, in_float32=True),
+    op("GeluMul", "input, approximateOptional: str, out", gelu_mul, in_float32=True),
+    op("FastGelu", "self, out", "torch.silu(1.702 * self.float()) / 1.702", in_float32=True),
     op(
         "FastGeluBackward",
-        "gradient, x, out",
-        "torch.silu_backward(gradient.float(), 1.702 * x.float())",
+        "gradOutput, self, gradInput: Out",
+        "torch.silu_backward(gradOutput.float(), 1.702 * self.float())",
+        in_float32=True,
     ),
     op(
         "PreluBackward",
-        "gradient, x, weight, of_x: Out, of_weight: Out",
-        """
-        slopes = weight.reshape([-1] + [1] * (x.dim() - 2)) if x.dim() else weight.reshape([])
-        to_x, to_weight = torch._prelu_kernel_backward(gradient, x, slopes)
-        return to_x, to_weight.sum_to_size(slopes.size())
-        """,
+        "gradOutput, self, weight, gradInput: Out, gradWeight: Out",
+        prelu_backward,
+        in_float32=True,
     ),
 ]

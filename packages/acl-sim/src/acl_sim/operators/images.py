@@ -1,177 +1,457 @@
 """Convolution, pooling, padding and resampling."""
 
-from acl_sim.operators.signature import Operator, op
+from __future__ import annotations
 
-CONVOLUTION = (
-    "stride: int[], padding: int[], dilation: int[], transposed: bool, extra: int[], groups: int"
-)
-WINDOW = "size: int[], stride: int[], padding: int[]"
-MAX_POOL = f"{WINDOW}, dilation: int[], ceil: bool"
-MAX_POOL_ARGUMENTS = "size, stride, padding, dilation, ceil"
-AVERAGE_POOL = f"{WINDOW}, ceil: bool, with_padding: bool, divisor: int"
-AVERAGE_POOL_ARGUMENTS = "size, stride, padding, ceil, with_padding, divisor if divisor else None"
-GRID = "grid, interpolation: int, padding: int, align: bool"
-PATCHES = "size: int[], dilation: int[], padding: int[], stride: int[]"
-# A scale that is not positive stands for none.
-GIVEN = """
-def given(scale: float) -> Optional[float]:
+from acl_sim.operators.linear import CUBE_MATH
+from acl_sim.operators.row.language import Tensor, aten
+from acl_sim.operators.signature import op
+
+
+def given(scale: float) -> float | None:
+    """A scale that is not positive stands for none."""
     return scale if scale > 0 else None
-"""
 
 
-def upsampling(
-    forward: str, backward: str, aten: str, axes: int, *, aligns: bool, scale: str = "double"
-) -> list[Operator]:
-    names = [f"scale{axis}" for axis in range(axes)]
-    options = ["align: bool"] * aligns
-    passed = ", ".join(["align"] * aligns + [f"given({name})" for name in names])
-
-    def parameters(type_: str) -> str:
-        return ", ".join([*options, *(f"{name}: {type_}" for name in names), "out"])
-
-    return [
-        *op(
-            f"Upsample{forward}",
-            f"x, size: int[], {parameters(scale)}",
-            f"torch.{aten}(x, size, {passed})",
-            uses=GIVEN,
-        ),
-        *op(
-            f"Upsample{backward}",
-            f"gradient, size: int[], before: int[], {parameters('double')}",
-            f"torch.{aten}_backward(gradient, size, before, {passed})",
-            uses=GIVEN,
-        ),
+def max_pool_2d_with_mask_backward(
+    grad_output: Tensor,
+    self: Tensor,
+    kernel_size: list[int],
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    ceil_mode: bool,
+) -> Tensor:
+    places = aten.max_pool2d_with_indices(self, kernel_size, stride, padding, dilation, ceil_mode)[
+        1
     ]
-
-
-def pooling(axes: int, end: str) -> list[list[Operator]]:
-    return [
-        op(
-            f"AvgPool{axes}d",
-            f"x, {AVERAGE_POOL}, {end}",
-            f"torch.avg_pool{axes}d(x.float(), {AVERAGE_POOL_ARGUMENTS})",
-        ),
-        op(
-            f"AvgPool{axes}dBackward",
-            f"gradient, x, {AVERAGE_POOL}, {end}",
-            f"torch.avg_pool{axes}d_backward(gradient.float(), x.float(), "
-            f"{AVERAGE_POOL_ARGUMENTS})",
-        ),
-        op(f"AdaptiveAvgPool{axes}d", "x, size: int[], out", f"torch.adaptive_avg_pool{axes}d"),
-        op(
-            f"AdaptiveAvgPool{axes}dBackward",
-            "gradient, x, out",
-            f"torch._adaptive_avg_pool{axes}d_backward",
-        ),
-        op(
-            f"AdaptiveMaxPool{axes}d",
-            "x, size: int[], out, indices: Out",
-            f"torch.adaptive_max_pool{axes}d",
-        ),
-        op(
-            f"AdaptiveMaxPool{axes}dBackward",
-            "gradient, x, places, out",
-            f"torch.adaptive_max_pool{axes}d_backward(gradient, x, places.long())",
-        ),
-    ]
+    return aten.max_pool2d_with_indices_backward(
+        grad_output, self, kernel_size, stride, padding, dilation, ceil_mode, places
+    )
 
 
 ROWS = [
     op(
         "Convolution",
-        f"x, weight, bias: Tensor?, {CONVOLUTION}, out, _cube_math: int8",
+        "input, weight, bias: Tensor?, stride: int[], padding: int[], dilation: int[], "
+        "transposed: bool, outputPadding: int[], groups: int, output: Out, cubeMathType: int8",
         "torch.convolution",
+        in_float32=True,
+        ignored=CUBE_MATH,
     ),
     op(
         "ConvolutionBackward",
-        f"gradient, x, weight, bias_sizes: int[]?, {CONVOLUTION}, wanted: bool[], _cube_math: int8,"
-        "of_x: Out?, of_weight: Out?, of_bias: Out?",
+        "gradOutput, input, weight, biasSizes: int[]?, stride: int[], padding: int[], "
+        "dilation: int[], transposed: bool, outputPadding: int[], groups: int, "
+        "outputMask: bool[], cubeMathType: int8, gradInput: Out?, gradWeight: Out?, "
+        "gradBias: Out?",
         "torch.convolution_backward",
+        in_float32=True,
+        ignored=CUBE_MATH,
     ),
     op(
-        "MaxPool2dWithIndices", f"x, {MAX_POOL}, out, indices: Out", "torch.max_pool2d_with_indices"
+        "MaxPool2dWithIndices",
+        "self, kernelSize: int[], stride: int[], padding: int[], dilation: int[], "
+        "ceilMode: bool, out, indices: Out",
+        "torch.max_pool2d_with_indices",
     ),
-    # The mask has a private layout, for the gradient alone. Here that finds the maxima again.
+    # The mask has a private layout, for the gradient alone.
     op(
         "MaxPool2dWithMask",
-        f"x, {MAX_POOL}, out, mask: Out",
-        f"torch.max_pool2d(x, {MAX_POOL_ARGUMENTS}), mask.zero_()",
+        "self, kernelSize: int[], stride: int[], padding: int[], dilation: int[], "
+        "ceilMode: bool, out, indices: Out",
+        "torch.max_pool2d(self, kernelSize, stride, padding, dilation, ceilMode), indices.zero_()",
     ),
     op(
         "MaxPool2dWithMaskBackward",
-        f"gradient, x, _mask, {MAX_POOL}, out",
-        f"""
-        places = torch.max_pool2d_with_indices(x, {MAX_POOL_ARGUMENTS})[1]
-        return torch.max_pool2d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places)
-        """,
+        "gradOutput, self, indices, kernelSize: int[], stride: int[], padding: int[], "
+        "dilation: int[], ceilMode: bool, gradInput: Out",
+        max_pool_2d_with_mask_backward,
+        in_float32=True,
+        ignored={"indices": "the maxima are found again"},
     ),
     op(
         "MaxPool2dWithIndicesBackward",
-        f"gradient, x, places, {MAX_POOL}, out",
-        f"torch.max_pool2d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places.long())",
+        "gradOutput, self, indices, kernelSize: int[], stride: int[], padding: int[], "
+        "dilation: int[], ceilMode: bool, gradInput: Out",
+        "torch.max_pool2d_with_indices_backward(gradOutput, self, kernelSize, stride, padding, "
+        "dilation, ceilMode, indices.long())",
+        in_float32=True,
     ),
-    op("MaxPool3dWithArgmax", f"x, {MAX_POOL}, out, indices: Out", "torch.max_pool3d_with_indices"),
+    op(
+        "MaxPool3dWithArgmax",
+        "self, kernelSize: int[], stride: int[], padding: int[], dilation: int[], "
+        "ceilMode: bool, out, indices: Out",
+        "torch.max_pool3d_with_indices",
+    ),
     op(
         "MaxPool3dWithArgmaxBackward",
-        f"gradient, x, places, {MAX_POOL}, out",
-        f"torch.max_pool3d_with_indices_backward(gradient, x, {MAX_POOL_ARGUMENTS}, places.long())",
+        "gradOutput, self, indices, kernelSize: int[], stride: int[], padding: int[], "
+        "dilation: int[], ceilMode: bool, gradInput: Out",
+        "torch.max_pool3d_with_indices_backward(gradOutput, self, kernelSize, stride, padding, "
+        "dilation, ceilMode, indices.long())",
+        in_float32=True,
     ),
-    op("MaxUnpool2d", "x, places, size: int[], out", "torch.max_unpool2d(x, places.long(), size)"),
+    op(
+        "MaxUnpool2d",
+        "self, indices, outputSize: int[], out",
+        "torch.max_unpool2d(self, indices.long(), outputSize)",
+    ),
     op(
         "MaxUnpool3d",
-        "x, places, size: int[], stride: int[], padding: int[], out",
-        "torch.max_unpool3d(x, places.long(), size, stride, padding)",
+        "self, indices, outputSize: int[], stride: int[], padding: int[], outRef: Out",
+        "torch.max_unpool3d(self, indices.long(), outputSize, stride, padding)",
     ),
-    *pooling(2, "_cube_math: int8, out"),
-    *pooling(3, "out"),
-    op("Im2col", f"x, {PATCHES}, out", "torch.im2col"),
-    op("Im2colBackward", f"x, whole: int[], {PATCHES}, out", "torch.col2im"),
-    op("ChannelShuffle", "x, groups: int, out", "torch.channel_shuffle"),
-    *(
-        op(
-            f"{kind}Pad{axes}d{suffix}",
-            f"{tensors}, padding: int[], out",
-            f"torch.{kind.lower()}_pad{axes}d{aten_suffix}",
-        )
-        for kind in ("Reflection", "Replication")
-        for axes in (1, 2, 3)
-        for suffix, tensors, aten_suffix in [
-            ("", "x", ""),
-            ("Backward", "gradient, x", "_backward"),
-        ]
+    op(
+        "AvgPool2d",
+        "self, kernelSize: int[], strides: int[], paddings: int[], ceilMode: bool, "
+        "countIncludePad: bool, divisorOverride: int, cubeMathType: int8, out",
+        "torch.avg_pool2d(self.float(), kernelSize, strides, paddings, ceilMode, "
+        "countIncludePad, divisorOverride if divisorOverride else None)",
+        in_float32=True,
+        ignored=CUBE_MATH,
     ),
-    upsampling(
-        "Nearest1dV2", "Nearest1dBackward", "upsample_nearest1d", 1, aligns=False, scale="float"
+    op(
+        "AvgPool2dBackward",
+        "gradOutput, self, kernelSize: int[], stride: int[], padding: int[], ceilMode: bool, "
+        "countIncludePad: bool, divisorOverride: int, cubeMathType: int8, gradInput: Out",
+        "torch.avg_pool2d_backward(gradOutput.float(), self.float(), kernelSize, stride, "
+        "padding, ceilMode, countIncludePad, divisorOverride if divisorOverride else None)",
+        in_float32=True,
+        ignored=CUBE_MATH,
     ),
-    upsampling(
-        "Nearest2dV2", "Nearest2dBackward", "upsample_nearest2d", 2, aligns=False, scale="float"
+    op(
+        "AdaptiveAvgPool2d",
+        "self, outputSize: int[], out",
+        "torch.adaptive_avg_pool2d",
+        in_float32=True,
     ),
-    upsampling("Nearest3d", "Nearest3dBackward", "upsample_nearest3d", 3, aligns=False),
-    upsampling("Linear1d", "Linear1dBackward", "upsample_linear1d", 1, aligns=True),
-    upsampling("Bilinear2d", "Bilinear2dBackwardV2", "upsample_bilinear2d", 2, aligns=True),
-    upsampling("Bicubic2d", "Bicubic2dBackward", "upsample_bicubic2d", 2, aligns=True),
-    upsampling("Bilinear2dAA", "Bilinear2dAABackward", "_upsample_bilinear2d_aa", 2, aligns=True),
-    upsampling("Bicubic2dAA", "Bicubic2dAAGrad", "_upsample_bicubic2d_aa", 2, aligns=True),
-    upsampling("Trilinear3d", "Trilinear3dBackward", "upsample_trilinear3d", 3, aligns=True),
-    *(
-        upsampling(
-            f"NearestExact{n}d",
-            f"NearestExact{n}dBackward",
-            f"_upsample_nearest_exact{n}d",
-            n,
-            aligns=False,
-        )
-        for n in (1, 2, 3)
+    op(
+        "AdaptiveAvgPool2dBackward",
+        "gradOutput, self, out",
+        "torch._adaptive_avg_pool2d_backward",
+        in_float32=True,
     ),
-    op("AffineGrid", "matrices, size: int[], align: bool, out", "torch.affine_grid_generator"),
-    *(op(f"GridSampler{n}D", f"x, {GRID}, out", f"torch.grid_sampler_{n}d") for n in (2, 3)),
-    *(
-        op(
-            f"GridSampler{n}DBackward",
-            f"gradient, x, {GRID}, wanted: bool[], of_x: Out?, of_grid: Out?",
-            f"torch.grid_sampler_{n}d_backward",
-        )
-        for n in (2, 3)
+    op(
+        "AdaptiveMaxPool2d",
+        "self, outputSize: int[], outputOut: Out, indicesOut: Out",
+        "torch.adaptive_max_pool2d",
+    ),
+    op(
+        "AdaptiveMaxPool2dBackward",
+        "gradOutput, self, indices, gradInput: Out",
+        "torch.adaptive_max_pool2d_backward(gradOutput, self, indices.long())",
+        in_float32=True,
+    ),
+    op(
+        "AvgPool3d",
+        "self, kernelSize: int[], stride: int[], padding: int[], ceilMode: bool, "
+        "countIncludePad: bool, divisorOverride: int, out",
+        "torch.avg_pool3d(self.float(), kernelSize, stride, padding, ceilMode, countIncludePad,"
+        " divisorOverride if divisorOverride else None)",
+        in_float32=True,
+    ),
+    op(
+        "AvgPool3dBackward",
+        "gradOutput, self, kernelSize: int[], stride: int[], padding: int[], ceilMode: bool, "
+        "countIncludePad: bool, divisorOverride: int, output: Out",
+        "torch.avg_pool3d_backward(gradOutput.float(), self.float(), kernelSize, stride, "
+        "padding, ceilMode, countIncludePad, divisorOverride if divisorOverride else None)",
+        in_float32=True,
+    ),
+    op(
+        "AdaptiveAvgPool3d",
+        "self, outputSize: int[], out",
+        "torch.adaptive_avg_pool3d",
+        in_float32=True,
+    ),
+    op(
+        "AdaptiveAvgPool3dBackward",
+        "gradOutput, self, out",
+        "torch._adaptive_avg_pool3d_backward",
+        in_float32=True,
+    ),
+    op(
+        "AdaptiveMaxPool3d",
+        "self, outputSize: int[], outputOut: Out, indicesOut: Out",
+        "torch.adaptive_max_pool3d",
+    ),
+    op(
+        "AdaptiveMaxPool3dBackward",
+        "gradOutput, self, indices, gradInput: Out",
+        "torch.adaptive_max_pool3d_backward(gradOutput, self, indices.long())",
+        in_float32=True,
+    ),
+    op(
+        "Im2col",
+        "self, kernelSize: int[], dilation: int[], padding: int[], stride: int[], out",
+        "torch.im2col",
+    ),
+    op(
+        "Im2colBackward",
+        "gradOutput, inputSize: int[], kernelSize: int[], dilation: int[], padding: int[], "
+        "stride: int[], out",
+        "torch.col2im",
+        in_float32=True,
+    ),
+    op("ChannelShuffle", "self, groups: int, out", "torch.channel_shuffle"),
+    op("ReflectionPad1d", "self, padding: int[], out", "torch.reflection_pad1d"),
+    op(
+        "ReflectionPad1dBackward",
+        "gradOutput, self, padding: int[], gradInput: Out",
+        "torch.reflection_pad1d_backward",
+        in_float32=True,
+    ),
+    op("ReflectionPad2d", "self, padding: int[], out", "torch.reflection_pad2d"),
+    op(
+        "ReflectionPad2dBackward",
+        "gradOutput, self, padding: int[], gradInput: Out",
+        "torch.reflection_pad2d_backward",
+        in_float32=True,
+    ),
+    op("ReflectionPad3d", "self, padding: int[], out", "torch.reflection_pad3d"),
+    op(
+        "ReflectionPad3dBackward",
+        "gradOutput, self, padding: int[], gradInput: Out",
+        "torch.reflection_pad3d_backward",
+        in_float32=True,
+    ),
+    op("ReplicationPad1d", "self, padding: int[], out", "torch.replication_pad1d"),
+    op(
+        "ReplicationPad1dBackward",
+        "gradOutput, self, padding: int[], gradInput: Out",
+        "torch.replication_pad1d_backward",
+        in_float32=True,
+    ),
+    op("ReplicationPad2d", "self, padding: int[], out", "torch.replication_pad2d"),
+    op(
+        "ReplicationPad2dBackward",
+        "gradOutput, self, padding: int[], gradInput: Out",
+        "torch.replication_pad2d_backward",
+        in_float32=True,
+    ),
+    op("ReplicationPad3d", "self, padding: int[], out", "torch.replication_pad3d"),
+    op(
+        "ReplicationPad3dBackward",
+        "gradOutput, self, padding: int[], gradInput: Out",
+        "torch.replication_pad3d_backward",
+        in_float32=True,
+    ),
+    op(
+        "UpsampleNearest1dV2",
+        "self, outputSize: int[], scaleL: float, out",
+        "torch.upsample_nearest1d(self, outputSize, given(scaleL))",
+        uses=[given],
+    ),
+    op(
+        "UpsampleNearest1dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], scales: double, out",
+        "torch.upsample_nearest1d_backward(gradOut, outputSize, inputSize, given(scales))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleNearest2dV2",
+        "self, outputSize: int[], scalesH: float, scalesW: float, out",
+        "torch.upsample_nearest2d(self, outputSize, given(scalesH), given(scalesW))",
+        uses=[given],
+    ),
+    op(
+        "UpsampleNearest2dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], scalesH: double, scalesW: double, "
+        "gradInput: Out",
+        "torch.upsample_nearest2d_backward(gradOut, outputSize, inputSize, given(scalesH), "
+        "given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleNearest3d",
+        "self, outputSize: int[], scalesD: double, scalesH: double, scalesW: double, out",
+        "torch.upsample_nearest3d(self, outputSize, given(scalesD), given(scalesH), "
+        "given(scalesW))",
+        uses=[given],
+    ),
+    op(
+        "UpsampleNearest3dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], scalesD: double, scalesH: double, "
+        "scalesW: double, gradInput: Out",
+        "torch.upsample_nearest3d_backward(gradOut, outputSize, inputSize, given(scalesD), "
+        "given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleLinear1d",
+        "self, outputSize: int[], alignCorners: bool, scales: double, out",
+        "torch.upsample_linear1d(self, outputSize, alignCorners, given(scales))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleLinear1dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], alignCorners: bool, scales: double, out",
+        "torch.upsample_linear1d_backward(gradOut, outputSize, inputSize, alignCorners, "
+        "given(scales))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBilinear2d",
+        "self, outputSize: int[], alignCorners: bool, scalesH: double, scalesW: double, out",
+        "torch.upsample_bilinear2d(self, outputSize, alignCorners, given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBilinear2dBackwardV2",
+        "gradOut, outputSize: int[], inputSize: int[], alignCorners: bool, scalesH: double, "
+        "scalesW: double, out",
+        "torch.upsample_bilinear2d_backward(gradOut, outputSize, inputSize, alignCorners, "
+        "given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBicubic2d",
+        "self, outputSize: int[], alignCorners: bool, scalesH: double, scalesW: double, out",
+        "torch.upsample_bicubic2d(self, outputSize, alignCorners, given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBicubic2dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], alignCorners: bool, scalesH: double, "
+        "scalesW: double, gradInput: Out",
+        "torch.upsample_bicubic2d_backward(gradOut, outputSize, inputSize, alignCorners, "
+        "given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBilinear2dAA",
+        "input, outputSize: int[], alignCorners: bool, scalesH: double, scalesW: double, out",
+        "torch._upsample_bilinear2d_aa(input, outputSize, alignCorners, given(scalesH), "
+        "given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBilinear2dAABackward",
+        "gradOutput, outputSize: int[], inputSize: int[], alignCorners: bool, scalesH: double, "
+        "scalesW: double, out",
+        "torch._upsample_bilinear2d_aa_backward(gradOutput, outputSize, inputSize, "
+        "alignCorners, given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBicubic2dAA",
+        "x, outputSize: int[], alignCorners: bool, scalesH: double, scalesW: double, out",
+        "torch._upsample_bicubic2d_aa(x, outputSize, alignCorners, given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleBicubic2dAAGrad",
+        "gradOutput, outputSize: int[], inputSize: int[], alignCorners: bool, scalesH: double, "
+        "scalesW: double, out",
+        "torch._upsample_bicubic2d_aa_backward(gradOutput, outputSize, inputSize, alignCorners,"
+        " given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleTrilinear3d",
+        "self, outputSize: int[], alignCorners: bool, scalesD: double, scalesH: double, "
+        "scalesW: double, out",
+        "torch.upsample_trilinear3d(self, outputSize, alignCorners, given(scalesD), "
+        "given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleTrilinear3dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], alignCorners: bool, scalesD: double, "
+        "scalesH: double, scalesW: double, gradInput: Out",
+        "torch.upsample_trilinear3d_backward(gradOut, outputSize, inputSize, alignCorners, "
+        "given(scalesD), given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleNearestExact1d",
+        "self, outputSize: int[], scales: double, out",
+        "torch._upsample_nearest_exact1d(self, outputSize, given(scales))",
+        uses=[given],
+    ),
+    op(
+        "UpsampleNearestExact1dBackward",
+        "gradOutput, outputSize: int[], inputSize: int[], scales: double, out",
+        "torch._upsample_nearest_exact1d_backward(gradOutput, outputSize, inputSize, "
+        "given(scales))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleNearestExact2d",
+        "self, outputSize: int[], scalesH: double, scalesW: double, out",
+        "torch._upsample_nearest_exact2d(self, outputSize, given(scalesH), given(scalesW))",
+        uses=[given],
+    ),
+    op(
+        "UpsampleNearestExact2dBackward",
+        "gradOutput, outputSize: int[], inputSize: int[], scalesH: double, scalesW: double, out",
+        "torch._upsample_nearest_exact2d_backward(gradOutput, outputSize, inputSize, "
+        "given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "UpsampleNearestExact3d",
+        "self, outputSize: int[], scalesD: double, scalesH: double, scalesW: double, out",
+        "torch._upsample_nearest_exact3d(self, outputSize, given(scalesD), given(scalesH), "
+        "given(scalesW))",
+        uses=[given],
+    ),
+    op(
+        "UpsampleNearestExact3dBackward",
+        "gradOut, outputSize: int[], inputSize: int[], scalesD: double, scalesH: double, "
+        "scalesW: double, gradInput: Out",
+        "torch._upsample_nearest_exact3d_backward(gradOut, outputSize, inputSize, "
+        "given(scalesD), given(scalesH), given(scalesW))",
+        uses=[given],
+        in_float32=True,
+    ),
+    op(
+        "AffineGrid",
+        "theta, size: int[], alignCorners: bool, out",
+        "torch.affine_grid_generator",
+        in_float32=True,
+    ),
+    op(
+        "GridSampler2D",
+        "input, grid, interpolationMode: int, paddingMode: int, alignCorners: bool, out",
+        "torch.grid_sampler_2d",
+        in_float32=True,
+    ),
+    op(
+        "GridSampler3D",
+        "input, grid, interpolationMode: int, paddingMode: int, alignCorners: bool, out",
+        "torch.grid_sampler_3d",
+        in_float32=True,
+    ),
+    op(
+        "GridSampler2DBackward",
+        "gradOutput, input, grid, interpolationMode: int, paddingMode: int, alignCorners: bool, "
+        "outputMask: bool[], inputGrad: Out?, gridGrad: Out?",
+        "torch.grid_sampler_2d_backward",
+        in_float32=True,
+    ),
+    op(
+        "GridSampler3DBackward",
+        "gradOutput, input, grid, interpolationMode: int, paddingMode: int, alignCorners: bool, "
+        "outputMask: bool[], inputGrad: Out?, gridGrad: Out?",
+        "torch.grid_sampler_3d_backward",
+        in_float32=True,
     ),
 ]

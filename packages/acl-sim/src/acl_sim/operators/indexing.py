@@ -1,148 +1,245 @@
 """Operators that pick or place elements by index or mask."""
 
+from __future__ import annotations
+
+from acl_sim.operators.row.language import Scalar, Tensor, aten, torch
+from acl_sim.operators.row.shapes import dim_exists
 from acl_sim.operators.signature import op
 
-# An empty tensor stands for a dimension that is not indexed.
-INDICES = """
-def optional(indices: List[Tensor]):
-    result: List[Optional[Tensor]] = []
+OUT_INT32 = {"outInt32": "the output's type says the same"}
+
+
+def optional(indices: list[Tensor]) -> list[Tensor | None]:
+    """An empty tensor stands for a dimension that is not indexed."""
+    result: list[Tensor | None] = []
     for index in indices:
-        result.append(None if index.size() == [0] else index)
+        result.append(None if list(index.size()) == [0] else index)
     return result
-"""
-SCATTER = """
-if reduction == 0:
-    return torch.scatter(x, dim, index.long(), source)
-return torch.scatter(x, dim, index.long(), source, reduce="add" if reduction == 1 else "multiply")
-"""
-SETS = "unique: bool, invert: bool, out"
-IS_IN = "torch.isin(x, members, assume_unique=unique, invert=invert)"
+
+
+def index_put_impl(
+    self_ref: Tensor, indices: list[Tensor], values: Tensor, accumulate: bool
+) -> Tensor:
+    places = optional(indices)
+    unindexed = [place is None for place in places]
+    if all(unindexed):
+        return self_ref
+    return aten.index_put_(self_ref, places, values.to(self_ref.dtype), accumulate)
+
+
+def scatter(self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: int) -> Tensor:
+    if reduce == 0:
+        return torch.scatter(self, dim, index.long(), src)
+    return torch.scatter(self, dim, index.long(), src, reduce="add" if reduce == 1 else "multiply")
+
+
+def scatter_value(self: Tensor, dim: int, index: Tensor, value: Scalar, reduce: int) -> Tensor:
+    if reduce == 0:
+        return torch.scatter(self, dim, index.long(), value)
+    return torch.scatter(
+        self, dim, index.long(), value, reduce="add" if reduce == 1 else "multiply"
+    )
+
+
+def scatter_reduce(
+    self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: int, include_self: bool
+) -> Tensor:
+    name = ["none", "sum", "prod", "amax", "amin", "mean"][reduce]
+    return torch.scatter_reduce(self, dim, index.long(), src, name, include_self=include_self)
+
+
+def embedding_bag(
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool,
+    mode: int,
+    sparse: bool,
+    per_sample_weights: Tensor | None,
+    include_last_offset: bool,
+    padding_idx: int,
+    offset2bag: Tensor,
+    bag_size: Tensor,
+    max_indices: Tensor,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    result, _, counts, maxima = aten._embedding_bag(
+        weight,
+        indices.long(),
+        offsets.long(),
+        scale_grad_by_freq,
+        mode,
+        sparse,
+        per_sample_weights,
+        include_last_offset,
+        padding_idx,
+    )
+    lengths = torch.cat([offsets.long(), torch.full([1], indices.numel())]).diff()
+    bag_of = torch.repeat_interleave(lengths) if offset2bag.numel() else offset2bag
+    counts = counts if mode else lengths[: bag_size.numel()]
+    return result, bag_of, counts, maxima if mode == 2 else max_indices.zero_()
+
+
+def scatter_nd_update(var_ref: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    columns: list[Tensor | None] = []
+    for column in indices.long().unbind(-1):
+        columns.append(column)
+    return aten.index_put_(var_ref, columns, updates)
+
 
 ROWS = [
-    op("Gather", "x, dim: int, index, out", "torch.gather(x, dim, index.long())"),
-    op("Take", "x, index, out", "torch.take(x, index.long())"),
-    op("IndexSelect", "x, dim: int, index, out", "torch.index_select"),
+    op(
+        "Gather",
+        "self, dim: int, index, out",
+        "torch.gather(self, dim, index.long())",
+        rules=[dim_exists],
+    ),
+    op("Take", "self, index, out", "torch.take(self, index.long())"),
+    op("IndexSelect", "self, dim: int, index, out", "torch.index_select", rules=[dim_exists]),
     op(
         "Index",
-        "x, indices: Tensor[], out",
-        "torch.index(x, optional(indices)) if out.numel() else out",
-        uses=INDICES,
+        "self, indices: Tensor[], out",
+        "torch.index(self, optional(indices)) if out.numel() else out",
+        uses=[optional],
     ),
     op(
         "IndexPutImpl",
-        "x: Out, indices: Tensor[], values, accumulate: bool, _unsafe: bool",
-        """
-        places = optional(indices)
-        if all([place is None for place in places]):
-            return x
-        return torch.index_put_(x, places, values.to(x.dtype), accumulate)
-        """,
-        uses=INDICES,
+        "selfRef: Out, indices: Tensor[], values, accumulate: bool, unsafe: bool",
+        index_put_impl,
+        ignored={"unsafe": "it only lets a card skip its check of the indices"},
     ),
     op(
         "IndexAdd",
-        "x, dim: int, index, source, alpha: Scalar, out",
-        "torch.index_add(x, dim, index, source, alpha=alpha)",
+        "self, dim: int, index, source, alpha: Scalar, out",
+        "torch.index_add(self, dim, index, source, alpha=alpha)",
+        in_float32=True,
+        rules=[dim_exists],
     ),
     op(
         "IndexCopy",
-        "x, dim: int, index, source, out",
-        "torch.index_copy(x, dim, index.long(), source)",
+        "selfRef, dim: int, index, source, outRef: Out",
+        "torch.index_copy(selfRef, dim, index.long(), source)",
         in_place=True,
     ),
     op(
         "IndexFill",
-        "x, dim: int, index, value: Scalar, out",
-        "torch.index_fill(x, dim, index.long(), value)",
+        "self, dim: int, index, value: Scalar, out",
+        "torch.index_fill(self, dim, index.long(), value)",
         in_place=True,
+        rules=[dim_exists],
     ),
     op(
         "IndexFillTensor",
-        "x, dim: int, index: int[], value: Scalar, out",
-        "torch.index_fill(x, dim, torch.tensor(index), value)",
+        "self, dim: int, index: int[], value: Scalar, out",
+        "torch.index_fill(self, dim, torch.tensor(index), value)",
         in_place=True,
+        rules=[dim_exists],
     ),
-    op("Scatter", "x, dim: int, index, source, reduction: int, out", SCATTER, in_place=True),
+    op(
+        "Scatter",
+        "self, dim: int, index, src, reduce: int, out",
+        scatter,
+        in_place=True,
+        rules=[dim_exists],
+    ),
     op(
         "ScatterValue",
-        "x, dim: int, index, source: Scalar, reduction: int, out",
-        SCATTER,
+        "self, dim: int, index, value: Scalar, reduce: int, out",
+        scatter_value,
         in_place=True,
+        rules=[dim_exists],
     ),
     op(
         "ScatterAdd",
-        "x, dim: int, index, source, out",
-        "torch.scatter_add(x, dim, index.long(), source)",
+        "self, dim: int, index, src, out",
+        "torch.scatter_add(self, dim, index.long(), src)",
+        in_float32=True,
+        rules=[dim_exists],
     ),
     op(
         "ScatterReduce",
-        "x, dim: int, index, source, reduction: int, with_x: bool, out",
-        """
-        name = ["none", "sum", "prod", "amax", "amin", "mean"][reduction]
-        return torch.scatter_reduce(x, dim, index.long(), source, name, include_self=with_x)
-        """,
+        "self, dim: int, index, src, reduce: int, includeSelf: bool, out",
+        scatter_reduce,
         in_place=True,
+        in_float32=True,
+        rules=[dim_exists],
     ),
-    op("InplacePut", "x: Out, index, source, add: bool", "x.put_(index.long(), source, add)"),
     op(
-        "InplaceMaskedFillScalar", "x: Out, mask, value: Scalar", "x.masked_fill_(mask != 0, value)"
+        "InplacePut",
+        "selfRef: Out, index, source, accumulate: bool",
+        "selfRef.put_(index.long(), source, accumulate)",
     ),
-    op("InplaceMaskedFillTensor", "x: Out, mask, value", "x.masked_fill_(mask != 0, value)"),
-    op("InplaceMaskedScatter", "x: Out, mask, source", "x.masked_scatter_(mask != 0, source)"),
-    op("MaskedSelect", "x, mask, out", "torch.masked_select(x, mask != 0)", sets_shapes=True),
-    op("Nonzero", "x, out", "torch.nonzero", sets_shapes=True),
-    op("NonzeroV2", "x, out", "torch.nonzero(x).t()", sets_shapes=True),
+    op(
+        "InplaceMaskedFillScalar",
+        "selfRef: Out, mask, value: Scalar",
+        "selfRef.masked_fill_(mask != 0, value)",
+    ),
+    op(
+        "InplaceMaskedFillTensor",
+        "selfRef: Out, mask, value",
+        "selfRef.masked_fill_(mask != 0, value)",
+    ),
+    op(
+        "InplaceMaskedScatter",
+        "selfRef: Out, mask, source",
+        "selfRef.masked_scatter_(mask != 0, source)",
+    ),
+    op("MaskedSelect", "self, mask, out", "torch.masked_select(self, mask != 0)", sets_shapes=True),
+    op("Nonzero", "self, out", "torch.nonzero", sets_shapes=True),
+    op("NonzeroV2", "self, out", "torch.nonzero(self).t()", sets_shapes=True),
     op("Embedding", "weight, indices, out", "torch.embedding"),
     op(
         "EmbeddingDenseBackward",
-        "gradient, indices, rows: int, padding: int, by_frequency: bool, out",
+        "grad, indices, numWeights: int, paddingIdx: int, scaleGradByFreq: bool, out",
         "torch.embedding_dense_backward",
+        in_float32=True,
     ),
     op(
         "EmbeddingRenorm",
-        "weight: Out, indices, limit: double, order: double",
-        "torch.embedding_renorm_(weight, indices, limit, order)",
+        "selfRef: Out, indices, maxNorm: double, normType: double",
+        "torch.embedding_renorm_(selfRef, indices, maxNorm, normType)",
+        in_float32=True,
     ),
     op(
         "EmbeddingBag",
-        "weight, indices, offsets, by_frequency: bool, mode: int, sparse: bool, scales: Tensor?,"
-        "with_end: bool, padding: int, out, bags: Out, sizes: Out, places: Out",
-        """
-        result, _, counts, maxima = torch._embedding_bag(
-            weight, indices.long(), offsets.long(), by_frequency, mode, sparse, scales, with_end,
-            padding)
-        lengths = torch.cat([offsets.long(), torch.full([1], indices.numel())]).diff()
-        bag_of = torch.repeat_interleave(lengths) if bags.numel() else bags
-        counts = counts if mode else lengths[: sizes.numel()]
-        return result, bag_of, counts, maxima if mode == 2 else places.zero_()
-        """,
+        "weight, indices, offsets, scaleGradByFreq: bool, mode: int, sparse: bool, "
+        "perSampleWeights: Tensor?, includeLastOffset: bool, paddingIdx: int, output: Out, "
+        "offset2bag: Out, bagSize: Out, maxIndices: Out",
+        embedding_bag,
+        in_float32=True,
     ),
-    op(
-        "ScatterNdUpdate",
-        "x: Out, places, values",
-        """
-        columns: List[Optional[Tensor]] = [column for column in places.long().unbind(-1)]
-        return torch.index_put_(x, columns, values)
-        """,
-    ),
+    op("ScatterNdUpdate", "varRef: Out, indices, updates", scatter_nd_update),
     op(
         "OneHot",
-        "x, classes: int, on, off, _axis: int, out",
-        "torch.where(x.unsqueeze(-1) == torch.arange(classes), on, off)",
+        "self, numClasses: int, onValue, offValue, axis: int, out",
+        "torch.where(self.unsqueeze(-1) == torch.arange(numClasses), onValue, "
+        "offValue).movedim(-1, axis)",
     ),
-    op("IsInScalarTensor", f"x: Scalar, members, {SETS}", IS_IN),
-    op("IsInTensorScalar", f"x, members: Scalar, {SETS}", IS_IN),
+    op(
+        "IsInScalarTensor",
+        "element: Scalar, testElements, assumeUnique: bool, invert: bool, out",
+        "torch.isin(element, testElements, assume_unique=assumeUnique, invert=invert)",
+    ),
+    op(
+        "IsInTensorScalar",
+        "element, testElement: Scalar, assumeUnique: bool, invert: bool, out",
+        "torch.isin(element, testElement, assume_unique=assumeUnique, invert=invert)",
+    ),
     op(
         "Bucketize",
-        "x, edges, _as_int32: bool, right: bool, out",
-        "torch.bucketize(x, edges, right=right)",
+        "self, boundaries, outInt32: bool, right: bool, out",
+        "torch.bucketize(self, boundaries, right=right)",
+        ignored=OUT_INT32,
     ),
-    *(
-        op(
-            name,
-            f"edges, x: {kind}, _as_int32: bool, right: bool, sorter: Tensor?, out",
-            "torch.searchsorted(edges, x, right=right, sorter=sorter)",
-        )
-        for name, kind in [("SearchSorted", "Tensor"), ("SearchSorteds", "Scalar")]
+    op(
+        "SearchSorted",
+        "sortedSequence, self, outInt32: bool, right: bool, sorter: Tensor?, out",
+        "torch.searchsorted(sortedSequence, self, right=right, sorter=sorter)",
+        ignored=OUT_INT32,
+    ),
+    op(
+        "SearchSorteds",
+        "sortedSequence, self: Scalar, outInt32: bool, right: bool, sorter: Tensor?, out",
+        "torch.searchsorted(sortedSequence, self, right=right, sorter=sorter)",
+        ignored=OUT_INT32,
     ),
 ]

@@ -1,180 +1,406 @@
-"""Attention for inference: prefill and decode, on padded, packed or paged sequences."""
+"""Attention for inference: prefill and decode, on padded, packed or paged sequences.
 
-from acl_sim.operators.attention import ATTENTION
-from acl_sim.operators.random import MASKS
-from acl_sim.operators.signature import Operator, op
+A sequence is a float32 [head, token, feature] tensor. The rules are the limits that the three
+operators' pages in ops-transformer share.
+"""
 
-# A sequence is a float32 [head, token, feature] tensor.
-SEQUENCES = """
-def length_of(lengths: List[int], index: int):
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from acl_sim.operators.attention import (
+    ALL_MASK,
+    BAND,
+    COMPRESSED_MASK,
+    by_head,
+    optional,
+    softmax_of,
+)
+from acl_sim.operators.row.language import Tensor, aten, sim, torch
+from acl_sim.operators.row.model import Function
+from acl_sim.operators.row.shapes import shape_of
+from acl_sim.operators.signature import ABSENT, Operator, op
+
+ACLNN_ERR_INNER_TILING_ERROR = 561002
+PACKED = ["TND", "NTD"]
+LAYOUTS = ["BNSD", "BSND", "BSH", "TND", "NTD"]
+MAX_HEAD_SIZE = 512
+EVERY_TOKEN = 1 << 31
+
+
+def length_of(lengths: list[int], index: int) -> int:
     return lengths[0 if len(lengths) == 1 else index]
 
-def unpacked(x: Tensor, layout: str, heads: int, lengths: List[int]):
-    if layout in ["TND", "NTD"]:
-        assert len(lengths) > 0, "the layout " + layout + " needs the sequences' lengths"
+
+def unpacked(x: Tensor, layout: str, heads: int, lengths: list[int]) -> list[Tensor]:
+    if layout in PACKED:
         tokens = x.float() if layout == "NTD" else x.float().transpose(0, 1)
-        starts = [0] + lengths
+        starts = lengths.copy()
+        starts.insert(0, 0)
         return [tokens.narrow(1, starts[i], lengths[i] - starts[i]) for i in range(len(lengths))]
-    batch = by_head(x, layout, heads).unbind(0)
+    batch = list(by_head(x, layout, heads).unbind(0))
     if len(lengths) == 0:
         return batch
     return [batch[i].narrow(1, 0, length_of(lengths, i)) for i in range(len(batch))]
 
-def cached(x: Tensor, table: Optional[Tensor], layout: str, heads: int, lengths: List[int]):
+
+def cached(
+    x: Tensor, table: Tensor | None, layout: str, heads: int, lengths: list[int]
+) -> list[Tensor]:
     if table is None:
         return unpacked(x, layout, heads, lengths)
-    assert x.dim() <= 4, "a paged cache in a private format is not modelled"
-    assert len(lengths) > 0, "a paged cache needs the sequences' lengths"
     pages = x if x.dim() == 4 else x.unflatten(2, [heads, -1]).transpose(1, 2)
-    sequences: List[Tensor] = []
+    sequences: list[Tensor] = []
     for i, row in enumerate(table):
         length = length_of(lengths, i)
         used = pages.index_select(0, row.narrow(0, 0, -(-length // pages.size(2))))
         sequences.append(used.transpose(0, 1).flatten(1, 2)[:, :length].float())
     return sequences
 
-def side_by_side(left: List[Tensor], right: List[Tensor]):
+
+def side_by_side(left: list[Tensor], right: list[Tensor]) -> list[Tensor]:
     return [torch.cat([left[i], right[i]], 2) for i in range(len(left))]
 
-def packed(sequences: List[Tensor], layout: str, tokens: int):
-    if layout in ["TND", "NTD"]:
+
+def packed(sequences: list[Tensor], layout: str, tokens: int) -> Tensor:
+    if layout in PACKED:
         sequences = [torch.cat(sequences, 1)]
-    whole = torch.stack(
-        [torch.constant_pad_nd(each, [0, 0, 0, tokens - each.size(1)]) for each in sequences])
+    padded = [aten.constant_pad_nd(each, [0, 0, 0, tokens - each.size(1)]) for each in sequences]
+    whole = torch.stack(padded)
     if layout == "NBSD":
         return whole.transpose(0, 1)
     return whole if layout in ["BNSD", "NTD"] else whole.transpose(1, 2)
 
-def attend(q: Tensor, k: Tensor, v: Tensor, mask: Optional[Tensor], index: int, scale: float,
-           before: int, after: int, mode: int, in_half: bool):
+
+def attend(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    mask: Tensor | None,
+    index: int,
+    scale: float,
+    pre_tokens: int,
+    next_tokens: int,
+    sparse_mode: int,
+    in_half: bool,
+) -> tuple[Tensor, Tensor]:
     if k.size(1) == 0:
         nothing = q.new_zeros([q.size(0), q.size(1), v.size(2)])
         return nothing, nothing[..., :1].log()
-    if mask is not None and mode <= 1:
+    if mask is not None and sparse_mode <= ALL_MASK:
         mask = mask[index if mask.size(0) > 1 else 0, : q.size(1), : k.size(1)]
     group = q.size(0) // k.size(0)
     k, v = k.repeat_interleave(group, 0), v.repeat_interleave(group, 0)
-    weights, peak, total = weigh(q[None], k[None], None, mask, scale, before, after, mode, in_half)
-    return torch.matmul(weights[0], v), (peak + total.log())[0]
+    scores = torch.matmul(q, k.transpose(1, 2))
+    if in_half:
+        scores.copy_(scores.half())
+    weights, peak, total = softmax_of(
+        scores.mul_(scale), mask, pre_tokens, next_tokens, sparse_mode
+    )
+    return torch.matmul(weights, v), peak + total.log()
 
-def infer(query: Tensor, key: Tensor, value: Tensor, mask: Optional[Tensor],
-          query_lengths: Optional[List[int]], key_lengths: Optional[List[int]],
-          table: Optional[Tensor], query_rope: Optional[Tensor], key_rope: Optional[Tensor],
-          heads: int, scale: float, before: int, after: int, layouts: str, key_heads: int,
-          mode: int, precision: int):
-    assert key.is_floating_point(), "a quantised cache is not modelled"
-    whole: List[int] = []
-    of_keys = whole if key_lengths is None else key_lengths
-    layout, result_layout = layouts.split("_")[0], layouts.split("_")[-1]
-    key_heads = key_heads if key_heads else heads
-    is_packed = layout in ["TND", "NTD"]
+
+def fused_infer_attention(
+    query: Tensor,
+    key: list[Tensor],
+    value: list[Tensor],
+    atten_mask: Tensor | None,
+    actual_seq_lengths: list[int] | None,
+    actual_seq_lengths_kv: list[int] | None,
+    block_table: Tensor | None,
+    query_rope: Tensor | None,
+    key_rope: Tensor | None,
+    num_heads: int,
+    scale_value: float,
+    pre_tokens: int,
+    next_tokens: int,
+    input_layout: str,
+    num_key_value_heads: int,
+    sparse_mode: int,
+    inner_precise: int,
+    softmax_lse_flag: bool,
+) -> tuple[Tensor, Tensor | None]:
+    whole: list[int] = []
+    of_keys = whole if actual_seq_lengths_kv is None else actual_seq_lengths_kv
+    layout, result_layout = input_layout.split("_")[0], input_layout.split("_")[-1]
+    key_heads = num_key_value_heads if num_key_value_heads else num_heads
+    is_packed = layout in PACKED
     tokens = query.size(layout.find("T" if is_packed else "S"))
     is_decode = tokens == 1 and not is_packed
-    of_queries = whole if query_lengths is None or is_decode else query_lengths
+    of_queries = whole if actual_seq_lengths is None or is_decode else actual_seq_lengths
     # The high-performance mode keeps the scores of float16 inputs in float16.
-    in_half = precision % 2 == 1 and query.dtype == query.new_empty([]).half().dtype
-    qs = unpacked(query, layout, heads, of_queries)
-    ks = cached(key, table, layout, key_heads, of_keys)
-    vs = cached(value, table, layout, key_heads, of_keys)
+    in_half = inner_precise % 2 == 1 and query.dtype == torch.float16
+    qs = unpacked(query, layout, num_heads, of_queries)
+    ks = cached(key[0], block_table, layout, key_heads, of_keys)
+    vs = cached(value[0], block_table, layout, key_heads, of_keys)
     if query_rope is not None and key_rope is not None:
-        qs = side_by_side(qs, unpacked(query_rope, layout, heads, of_queries))
-        ks = side_by_side(ks, cached(key_rope, table, layout, key_heads, of_keys))
-    if mask is not None and mode <= 1:
+        qs = side_by_side(qs, unpacked(query_rope, layout, num_heads, of_queries))
+        ks = side_by_side(ks, cached(key_rope, block_table, layout, key_heads, of_keys))
+    mask = atten_mask
+    if mask is not None and sparse_mode <= ALL_MASK:
         # A decode step has a row of the mask for each sequence, and no window.
         mask = mask.reshape([-1, 1 if is_decode else mask.size(-2), mask.size(-1)])
-        mode = 1 if is_decode else mode
-    results: List[Tensor] = []
-    sums: List[Tensor] = []
+        sparse_mode = ALL_MASK if is_decode else sparse_mode
+    results: list[Tensor] = []
+    sums: list[Tensor] = []
     for i, q in enumerate(qs):
-        result, log_sum = attend(q, ks[i], vs[i], mask, i, scale, before, after, mode, in_half)
+        result, log_sum = attend(
+            q, ks[i], vs[i], mask, i, scale_value, pre_tokens, next_tokens, sparse_mode, in_half
+        )
         results.append(result)
         sums.append(log_sum)
-    log_sums = packed(sums, "TND" if is_packed else "BNSD", tokens)
+    log_sums = packed(sums, "TND" if is_packed else "BNSD", tokens) if softmax_lse_flag else None
     return packed(results, result_layout, tokens), log_sums
-"""
-ARGUMENTS = """
-    query key value mask query_lengths key_lengths table query_rope key_rope heads scale before
-    after layouts key_heads mode precision
-"""
-# What stands in for an argument of `infer` that an operator lacks, if not None.
-DEFAULTS = {
-    "key": "keys[0]",
-    "value": "values[0]",
-    "before": "1 << 31",
-    "after": "1 << 31",
-    "mode": "0",
+
+
+def prompt_flash_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    atten_mask: Tensor | None,
+    actual_seq_lengths: list[int] | None,
+    actual_seq_lengths_kv: list[int] | None,
+    num_heads: int,
+    scale_value: float,
+    pre_tokens: int,
+    next_tokens: int,
+    input_layout: str,
+    num_key_value_heads: int,
+    sparse_mode: int,
+    inner_precise: int,
+) -> Tensor:
+    return fused_infer_attention(
+        query,
+        [key],
+        [value],
+        atten_mask,
+        actual_seq_lengths,
+        actual_seq_lengths_kv,
+        None,
+        None,
+        None,
+        num_heads,
+        scale_value,
+        pre_tokens,
+        next_tokens,
+        input_layout,
+        num_key_value_heads,
+        sparse_mode,
+        inner_precise,
+        False,
+    )[0]
+
+
+def incre_flash_attention(
+    query: Tensor,
+    key: list[Tensor],
+    value: list[Tensor],
+    atten_mask: Tensor | None,
+    actual_seq_lengths: list[int] | None,
+    block_table: Tensor | None,
+    num_heads: int,
+    scale_value: float,
+    input_layout: str,
+    num_key_value_heads: int,
+    inner_precise: int,
+) -> Tensor:
+    return fused_infer_attention(
+        query,
+        key,
+        value,
+        atten_mask,
+        None,
+        actual_seq_lengths,
+        block_table,
+        None,
+        None,
+        num_heads,
+        scale_value,
+        EVERY_TOKEN,
+        EVERY_TOKEN,
+        input_layout,
+        num_key_value_heads,
+        0,
+        inner_precise,
+        False,
+    )[0]
+
+
+def refuse(reason: str) -> None:
+    sim.refuse(reason, ACLNN_ERR_INNER_TILING_ERROR)
+
+
+def heads_fit(query: Tensor, num_heads: int, num_key_value_heads: int, input_layout: str) -> None:
+    """query has numHeads heads, a multiple of numKeyValueHeads, of at most 512 features."""
+    layout = input_layout.split("_")[0]
+    if num_heads <= 0 or (num_key_value_heads > 0 and num_heads % num_key_value_heads != 0):
+        given = f"numHeads is {num_heads}"
+        refuse(f"{given}, but must be a multiple of numKeyValueHeads, {num_key_value_heads}")
+    if layout not in LAYOUTS or query.numel() == 0:
+        return
+    if query.dim() != len(layout):
+        refuse(f"query has {query.dim()} dimensions, but the layout {layout} has {len(layout)}")
+    if layout != "BSH" and query.size(layout.find("N")) != num_heads:
+        refuse(f"numHeads is {num_heads}, but query has the shape {shape_of(query)} in {layout}")
+    head_size = query.size(-1) // num_heads if layout == "BSH" else query.size(-1)
+    if head_size > MAX_HEAD_SIZE:
+        refuse(f"query has the head size {head_size}, but may have at most {MAX_HEAD_SIZE}")
+
+
+def mask_fits(
+    query: Tensor, atten_mask: Tensor | None, input_layout: str, sparse_mode: int
+) -> None:
+    """In sparseMode 2 to 4, the attenMask of a prefill is 2048 square."""
+    layout = input_layout.split("_")[0]
+    is_decode = layout not in PACKED and query.size(layout.find("S")) == 1
+    if is_decode or sparse_mode <= ALL_MASK or sparse_mode > BAND or query.numel() == 0:
+        return
+    needs = f"sparseMode {sparse_mode} takes one of the shape {COMPRESSED_MASK}"
+    if atten_mask is None:
+        if layout not in PACKED:
+            refuse(f"attenMask is null, but {needs}")
+    elif shape_of(atten_mask)[-2:] != COMPRESSED_MASK:
+        refuse(f"attenMask has the shape {shape_of(atten_mask)}, but {needs}")
+
+
+def lengths_fit(
+    input_layout: str, actual_seq_lengths: list[int] | None, actual_seq_lengths_kv: list[int] | None
+) -> None:
+    """A packed layout comes with the lengths of its queries and keys."""
+    has_both = actual_seq_lengths is not None and len(actual_seq_lengths) > 0
+    has_both = has_both and actual_seq_lengths_kv is not None and len(actual_seq_lengths_kv) > 0
+    if input_layout.split("_")[0] in PACKED and not has_both:
+        refuse(f"actualSeqLengths or actualSeqLengthsKv is null, but {input_layout} needs both")
+
+
+def pages_fit(key: list[Tensor], block_table: Tensor | None, block_size: int) -> None:
+    """blockSize is that of the paged cache, and a multiple of 16."""
+    if block_table is None or len(key) == 0:
+        return
+    largest = 1024
+    if block_size <= 0 or block_size > largest or block_size % 16 != 0:
+        refuse(f"blockSize is {block_size}, but must be a multiple of 16 up to {largest}")
+    if key[0].dim() in [3, 4] and key[0].size(-2) != block_size:
+        refuse(f"blockSize is {block_size}, but key has the shape {shape_of(key[0])}")
+
+
+def query_is_modelled(query: Tensor, input_layout: str) -> None:
+    """A quantised query is not modelled."""
+    if sim.dtype(query) not in ["float16", "bfloat16", "float32"]:
+        sim.not_modelled("a quantised query")
+    if input_layout.split("_")[0] not in LAYOUTS:
+        sim.not_modelled(f"inputLayout={input_layout}")
+
+
+def cache_is_modelled(key: list[Tensor]) -> None:
+    """A quantised cache, a list of caches and one in a private format are not modelled."""
+    if len(key) != 1:
+        sim.not_modelled("a list of caches")
+    elif sim.dtype(key[0]) not in ["float16", "bfloat16", "float32"]:
+        sim.not_modelled("a quantised cache")
+    elif key[0].dim() > 4:
+        sim.not_modelled("a paged cache in a private format")
+
+
+MODELLED_TENSORS = ("attenMask", "blockTableOptional", "blocktable", "queryRope", "keyRope")
+IGNORED = {
+    "blockSize": "the cache's shape says the same",
+    "actualSharedPrefixLenOptional": "only a shared prefix reads it",
+    **dict.fromkeys(
+        ["antiquantMode", "keyAntiquantMode", "valueAntiquantMode", "queryQuantMode"],
+        "only quantised inputs read it",
+    ),
+    **dict.fromkeys(
+        ["pseType", "qStartIdxOptional", "kvStartIdxOptional"], "only pseShift reads it"
+    ),
 }
 
 
-def refused(names: str) -> str:
-    """Tensors for what is not modelled, which must be absent."""
-    return ", ".join(f"refused_{name}: Tensor?" for name in names.split())
+def inference(name: str, signature: str, body: Function, *rules: Function) -> list[Operator]:
+    types = {
+        key.strip(): kind for key, _, kind in (p.partition(": ") for p in signature.split(","))
+    }
+    modelled = {*MODELLED_TENSORS, *(f"{each}Optional" for each in MODELLED_TENSORS)}
+    only: dict[str, Collection[object]] = {
+        key: ABSENT for key, kind in types.items() if kind == "Tensor?" and key not in modelled
+    }
+    if "sparseMode" in types:
+        only["sparseMode"] = range(BAND + 1)
+    ignored = {key: reason for key, reason in IGNORED.items() if key in types}
+    return op(
+        name,
+        signature,
+        body,
+        rules=[heads_fit, query_is_modelled, *rules],
+        only=only,
+        ignored=ignored,
+    )
 
 
-def inference(name: str, *parts: str) -> list[Operator]:
-    signature = ", ".join(parts)
-    names = [each.partition(":")[0].strip() for each in signature.split(",")]
-    lines = [
-        f'assert {each} is None, "{each.removeprefix("refused_")} is not modelled"'
-        for each in names
-        if each.startswith("refused_")
-    ]
-    if "keys" in names:
-        lines.append('assert len(keys) == 1, "a list of caches is not modelled"')
-    arguments = [
-        each if each in names else DEFAULTS.get(each, "None") for each in ARGUMENTS.split()
-    ]
-    lines.append(f"result, log_sums = infer({', '.join(arguments)})")
-    results = "result, log_sums if with_sums else None" if "sums" in names else "result"
-    lines.append(f"return {results}")
-    return op(name, signature, "\n".join(lines), uses=MASKS + ATTENTION + SEQUENCES)
-
-
-CACHES = "query, keys: Tensor[], values: Tensor[]"
-MASKING = f"{refused('pse_shift')}, mask: Tensor?"
-LENGTHS = "query_lengths: int[]?, key_lengths: int[]?"
-QUANTISED = refused("dequant_scale1 quant_scale1 dequant_scale2 quant_scale2 quant_offset2")
-PAGES = f"{refused('antiquant_scale antiquant_offset')}, table: Tensor?"
 WINDOW = (
-    "heads: int, scale: double, before: int, after: int, layouts: str, key_heads: int, mode: int,"
-    "precision: int"
+    "numHeads: int, scaleValue: double, preTokens: int, nextTokens: int, inputLayout: str, "
+    "numKeyValueHeads: int, sparseMode: int, innerPrecise: int"
 )
-FUSED_TENSORS = (
-    CACHES,
-    MASKING,
-    LENGTHS,
-    QUANTISED,
-    PAGES,
-    refused("query_padding_size kv_padding_size key_antiquant_scale key_antiquant_offset"),
-    refused("value_antiquant_scale value_antiquant_offset key_shared_prefix value_shared_prefix"),
-    "_prefix_lengths: int[]?",
+QUANTISATION = """
+    deqScale1 quantScale1 deqScale2 quantScale2 quantOffset2 antiquantScale antiquantOffset
+"""
+CACHE = """
+    blockTable queryPaddingSize kvPaddingSize keyAntiquantScale keyAntiquantOffset
+    valueAntiquantScale valueAntiquantOffset keySharedPrefix valueSharedPrefix
+"""
+FUSED_INPUTS = (
+    f"query, key: Tensor[], value: Tensor[], {optional('pseShift attenMask')}, "
+    f"{optional('actualSeqLengths actualSeqLengthsKv', 'int[]')}, {optional(QUANTISATION)}, "
+    f"{optional(CACHE)}, actualSharedPrefixLenOptional: int[]?, "
+    f"{optional('queryRope keyRope keyRopeAntiquantScale')}"
 )
-ROPE = f"query_rope: Tensor?, key_rope: Tensor?, {refused('key_rope_antiquant_scale')}"
-SINKS = refused("dequant_scale_query learnable_sink")
+SINKS = optional("dequantScaleQuery learnableSink")
 FUSED_OPTIONS = (
-    f"{WINDOW}, _page_size: int, _antiquant: int, with_sums: bool, _key_quant: int,"
-    "_value_quant: int"
+    f"{WINDOW}, blockSize: int, antiquantMode: int, softmaxLseFlag: bool, keyAntiquantMode: int, "
+    "valueAntiquantMode: int"
 )
-RESULTS = "out, sums: Out?"
+FUSED_RESULTS = "attentionOut: Out, softmaxLse: Out?"
+FUSED_RULES = (cache_is_modelled, mask_fits, lengths_fit, pages_fit)
 
 ROWS = [
     inference(
-        "PromptFlashAttentionV3", "query, key, value", MASKING, LENGTHS, QUANTISED, WINDOW, "out"
+        "PromptFlashAttentionV3",
+        "query, key, value, pseShift: Tensor?, attenMask: Tensor?, actualSeqLengths: int[]?, "
+        "actualSeqLengthsKv: int[]?, deqScale1: Tensor?, quantScale1: Tensor?, deqScale2: Tensor?, "
+        f"quantScale2: Tensor?, quantOffset2: Tensor?, {WINDOW}, attentionOut: Out",
+        prompt_flash_attention,
+        mask_fits,
+        lengths_fit,
     ),
     inference(
         "IncreFlashAttentionV4",
-        *(CACHES, MASKING, "key_lengths: int[]?", QUANTISED, PAGES, refused("kv_padding_size")),
-        "heads: int, scale: double, layouts: str, key_heads: int, _page_size: int, precision: int",
-        "out",
+        "query, key: Tensor[], value: Tensor[], pseShift: Tensor?, attenMask: Tensor?, "
+        "actualSeqLengths: int[]?, dequantScale1: Tensor?, quantScale1: Tensor?, "
+        "dequantScale2: Tensor?, quantScale2: Tensor?, quantOffset2: Tensor?, "
+        "antiquantScale: Tensor?, antiquantOffset: Tensor?, blocktable: Tensor?, "
+        "kvPaddingSize: Tensor?, numHeads: int, scaleValue: double, inputLayout: str, "
+        "numKeyValueHeads: int, blockSize: int, innerPrecise: int, attentionOut: Out",
+        incre_flash_attention,
+        cache_is_modelled,
+        pages_fit,
     ),
-    inference("FusedInferAttentionScoreV3", *FUSED_TENSORS, ROPE, FUSED_OPTIONS, RESULTS),
+    inference(
+        "FusedInferAttentionScoreV3",
+        f"{FUSED_INPUTS}, {FUSED_OPTIONS}, {FUSED_RESULTS}",
+        fused_infer_attention,
+        *FUSED_RULES,
+    ),
     inference(
         "FusedInferAttentionScoreV4",
-        *(*FUSED_TENSORS, ROPE, SINKS, FUSED_OPTIONS, "_query_quant: int", RESULTS),
+        f"{FUSED_INPUTS}, {SINKS}, {FUSED_OPTIONS}, queryQuantMode: int, {FUSED_RESULTS}",
+        fused_infer_attention,
+        *FUSED_RULES,
     ),
     inference(
         "FusedInferAttentionScoreV5",
-        *(*FUSED_TENSORS, ROPE, SINKS, "_first_query: int[]?, _first_key: int[]?"),
-        *(FUSED_OPTIONS, "_query_quant: int, _bias_kind: int", RESULTS),
+        f"{FUSED_INPUTS}, {SINKS}, {optional('qStartIdx kvStartIdx', 'int[]')}, {FUSED_OPTIONS}, "
+        f"queryQuantMode: int, pseType: int, {FUSED_RESULTS}",
+        fused_infer_attention,
+        *FUSED_RULES,
     ),
 ]

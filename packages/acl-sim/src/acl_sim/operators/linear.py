@@ -1,62 +1,146 @@
-"""Matrix products and factorisations. `_cube_math` permits a lower precision, which is not used."""
+"""Matrix products and factorisations."""
+
+from __future__ import annotations
 
 from acl_sim.operators.row.facts import FAMILIES
+from acl_sim.operators.row.language import Tensor, aten
+from acl_sim.operators.row.shapes import factors_fit
 from acl_sim.operators.signature import Kernels, op
 
 # The cube unit reads a transposed matrix where it lies.
 CUBE = Kernels(takes_views=FAMILIES)
-PRODUCTS = {"Mm": "mm", "Matmul": "matmul", "BatchMatMul": "bmm", "Mv": "mv"}
-SUMS_OF_PRODUCTS = {"Addmm": "addmm", "Addbmm": "addbmm", "Baddbmm": "baddbmm"}
+CUBE_MATH = {"cubeMathType": "it permits a lower precision, which is not used"}
+
+
+def svd(
+    input: Tensor, full_matrices: bool, compute_uv: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    new_u, s, vh = aten._linalg_svd(input, full_matrices, compute_uv)
+    return s, new_u if compute_uv else None, vh.transpose(-1, -2) if compute_uv else None
+
+
+def order_of(p: float) -> float:
+    return float("inf") if p == -1 else p
+
+
+def cdist_backward(grad: Tensor, x1: Tensor, x2: Tensor, cdist: Tensor, p: float) -> Tensor:
+    """The distances are found again: rounded ones would not single out the largest difference."""
+    left, right = x1.contiguous(), x2.contiguous()
+    distances = aten._cdist_forward(left, right, order_of(p), 2).view(cdist.size())
+    return aten._cdist_backward(grad.contiguous(), left, right, order_of(p), distances)
+
 
 ROWS = [
-    *(
-        op(name, "x, y, out, _cube_math: int8", f"torch.{aten}", kernels=CUBE)
-        for name, aten in PRODUCTS.items()
+    op(
+        "Mm",
+        "self, mat2, out, cubeMathType: int8",
+        "torch.mm",
+        rules=[factors_fit],
+        ignored=CUBE_MATH,
+        kernels=CUBE,
     ),
-    *(
-        op(
-            name,
-            "x, a, b, beta: Scalar, alpha: Scalar, out, _cube_math: int8",
-            f"torch.{aten}(x, a, b, beta=beta, alpha=alpha)",
-            in_place=name == "Addmm",
-            kernels=CUBE,
-        )
-        for name, aten in SUMS_OF_PRODUCTS.items()
+    op(
+        "Matmul",
+        "self, mat2, out, cubeMathType: int8",
+        "torch.matmul",
+        rules=[factors_fit],
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "BatchMatMul",
+        "self, mat2, out, cubeMathType: int8",
+        "torch.bmm",
+        rules=[factors_fit],
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "Mv",
+        "self, vec, out, cubeMathType: int8",
+        "torch.mv",
+        in_float32=True,
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "Addmm",
+        "self, mat1, mat2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
+        "torch.addmm(self, mat1, mat2, beta=beta, alpha=alpha)",
+        in_place=True,
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "Addbmm",
+        "self, batch1, batch2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
+        "torch.addbmm(self, batch1, batch2, beta=beta, alpha=alpha)",
+        in_float32=True,
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "Baddbmm",
+        "self, batch1, batch2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
+        "torch.baddbmm(self, batch1, batch2, beta=beta, alpha=alpha)",
+        ignored=CUBE_MATH,
+        kernels=CUBE,
     ),
     op(
         "Addmv",
-        "x, a, b, alpha: Scalar, beta: Scalar, out, _cube_math: int8",
-        "torch.addmv(x, a, b, beta=beta, alpha=alpha)",
+        "self, mat, vec, alpha: Scalar, beta: Scalar, out, cubeMathType: int8",
+        "torch.addmv(self, mat, vec, beta=beta, alpha=alpha)",
+        in_float32=True,
+        ignored=CUBE_MATH,
     ),
     op(
         "Addr",
-        "x, a, b, beta: Scalar, alpha: Scalar, out",
-        "torch.addr(x, a, b, beta=beta, alpha=alpha)",
+        "self, vec1, vec2, betaOptional: Scalar, alphaOptional: Scalar, out",
+        "torch.addr(self, vec1, vec2, beta=betaOptional, alpha=alphaOptional)",
         in_place=True,
+        in_float32=True,
     ),
-    op("Dot", "x, y, out", "torch.dot"),
-    op("Trace", "x, out", "torch.trace"),
-    op("Inverse", "x, out", "torch.inverse"),
-    op("LinalgCross", "x, y, dim: int, out", "torch.linalg_cross(x, y, dim=dim)"),
-    op("LinalgCholesky", "x, upper: bool, out", "torch.linalg_cholesky(x, upper=upper)"),
+    op("Dot", "self, tensor, out", "torch.dot", in_float32=True),
+    op("Trace", "self, out", "torch.trace", in_float32=True),
+    op("Inverse", "self, out", "torch.inverse", in_float32=True),
+    op(
+        "LinalgCross",
+        "self, other, dim: int, out",
+        "torch.linalg_cross(self, other, dim=dim)",
+        in_float32=True,
+    ),
+    op(
+        "LinalgCholesky",
+        "self, upper: bool, out",
+        "torch.linalg_cholesky(self, upper=upper)",
+        in_float32=True,
+    ),
     op(
         "LinalgQr",
-        "x, mode: int, q: Out, r: Out",
-        'torch.linalg_qr(x, ["reduced", "complete", "r"][mode])',
+        "self, mode: int, Q: Out, R: Out",
+        'torch.linalg_qr(self, ["reduced", "complete", "r"][mode])',
+        in_float32=True,
     ),
     op(
         "Svd",
-        "x, full: bool, with_vectors: bool, values: Out, left: Out, right: Out",
-        """
-        u, s, vh = torch._linalg_svd(x, full, with_vectors)
-        return s, u if with_vectors else None, vh.transpose(-1, -2) if with_vectors else None
-        """,
+        "input, fullMatrices: bool, computeUV: bool, sigma: Out, u: Out, v: Out",
+        svd,
+        in_float32=True,
     ),
-    op("Slogdet", "x, sign: Out, out", "torch.slogdet"),
+    op("Slogdet", "self, signOut: Out, logOut: Out", "torch.slogdet", in_float32=True),
     op(
         "TriangularSolve",
-        "x, matrix, upper: bool, transposed: bool, unit: bool, out, copy: Out",
+        "self, A, upper: bool, transpose: bool, unitriangular: bool, xOut: Out, mOut: Out",
         "torch.triangular_solve",
+        in_float32=True,
     ),
-    op("Cdist", "x, y, order: float, _mode: int, out", "torch.cdist"),
+    op(
+        "Cdist",
+        "x1, x2, p: float, compute_mode: int, out",
+        "torch.cdist(x1, x2, order_of(p))",
+        uses=[order_of],
+        in_float32=True,
+        ignored={"compute_mode": "it chooses among equal formulas"},
+    ),
+    op("CdistBackward", "grad, x1, x2, cdist, p: float, out", cdist_backward, in_float32=True),
 ]

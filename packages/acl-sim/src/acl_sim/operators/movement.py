@@ -1,65 +1,110 @@
 """Operators that fill, copy or rearrange."""
 
+from __future__ import annotations
+
+from acl_sim.operators.row.language import Tensor, torch
+from acl_sim.operators.row.shapes import dim_exists
 from acl_sim.operators.signature import Kernels, op
 
-RANGE = "start: Scalar, end: Scalar"
+OUTPUT_SIZE = {"outputSize": "the output's shape says the same"}
+
+
+def repeat_interleave_grad(y_grad: Tensor, repeats: Tensor, axis: int, out: Tensor) -> Tensor:
+    sources = torch.repeat_interleave(repeats.long().flatten().expand(out.size(axis)))
+    return torch.zeros_like(out).index_add_(axis, sources, y_grad)
+
 
 ROWS = [
-    op("InplaceCopy", "x: Out, source", "x.copy_(source)", kernels=Kernels(count=0)),
-    op("Cast", "x, dtype: dtype, out", "x.to(dtype)"),
-    op("InplaceZero", "x: Out", "x.zero_()"),
-    op("InplaceOne", "x: Out", "x.fill_(1)"),
-    op("InplaceFillScalar", "x: Out, value: Scalar", "x.fill_(value)"),
-    op("InplaceFillTensor", "x: Out, value", "x.fill_(value.reshape([]))"),
-    op("InplaceFillDiagonal", "x: Out, value: Scalar, wrap: bool", "x.fill_diagonal_(value, wrap)"),
-    op("Arange", f"{RANGE}, step: Scalar, out", "torch.arange(start, end, step, dtype=out.dtype)"),
+    op("InplaceCopy", "selfRef: Out, src", "selfRef.copy_(src)", kernels=Kernels(count=0)),
+    op("Cast", "self, dtype: dtype, out", "self.to(dtype)"),
+    op("InplaceZero", "selfRef: Out", "selfRef.zero_()"),
+    op("InplaceOne", "selfRef: Out", "selfRef.fill_(1)"),
+    op("InplaceFillScalar", "selfRef: Out, value: Scalar", "selfRef.fill_(value)"),
+    op("InplaceFillTensor", "selfRef: Out, value", "selfRef.fill_(value.reshape([]))"),
+    op(
+        "InplaceFillDiagonal",
+        "selfRef: Out, fillValue: Scalar, wrap: bool",
+        "selfRef.fill_diagonal_(fillValue, wrap)",
+    ),
+    op(
+        "Arange",
+        "start: Scalar, end: Scalar, step: Scalar, out",
+        "torch.arange(start, end, step, dtype=out.dtype)",
+    ),
     op(
         "Linspace",
-        f"{RANGE}, steps: int, out",
+        "start: Scalar, end: Scalar, steps: int, out",
         "torch.linspace(start, end, steps, dtype=out.dtype)",
     ),
     op(
         "LogSpace",
-        f"{RANGE}, steps: int, base: double, out",
-        "torch.logspace(start, end, steps, base, dtype=out.dtype)",
+        "start: Scalar, end: Scalar, steps: int, base: double, result: Out",
+        "torch.logspace(start, end, steps, base, dtype=result.dtype)",
     ),
-    op("Range", f"{RANGE}, step: Scalar, out", "torch.arange(out.numel()).double() * step + start"),
-    op("Eye", "rows: int, columns: int, out", "torch.eye"),
+    op(
+        "Range",
+        "start: Scalar, end: Scalar, step: Scalar, out",
+        "torch.arange(out.numel()).double() * step + start",
+        ignored={"end": "the output's length says the same"},
+    ),
+    op("Eye", "n: int, m: int, out", "torch.eye"),
     op("Cat", "tensors: Tensor[], dim: int, out", "torch.cat"),
     op("Stack", "tensors: Tensor[], dim: int, out", "torch.stack"),
-    op("SplitWithSize", "x, sizes: int[], dim: int, out: Out[]", "torch.split_with_sizes"),
-    op("Flip", "x, dims: int[], out", "torch.flip"),
+    op(
+        "SplitWithSize",
+        "self, splitSize: int[], dim: int, out: Out[]",
+        "torch.split_with_sizes",
+        rules=[dim_exists],
+    ),
+    op("Flip", "self, dims: int[], out", "torch.flip"),
     op("Roll", "x, shifts: int[], dims: int[], out", "torch.roll"),
-    op("Tril", "x, diagonal: int, out", "torch.tril", in_place=True),
-    op("Triu", "x, diagonal: int, out", "torch.triu", in_place=True),
-    op("ConstantPadNd", "x, pad: int[], value: Scalar, out", "torch.constant_pad_nd"),
-    op("Repeat", "x, repeats: int[], out", "torch.repeat"),
-    op("RepeatInterleave", "x, repeats, _size: int, out", "torch.repeat_interleave"),
-    op("RepeatInterleaveInt", "x, repeats: int, _size: int, out", "torch.repeat_interleave"),
-    op("RepeatInterleaveTensor", "repeats, _size: int, out", "torch.repeat_interleave"),
+    op("Tril", "self, diagonal: int, out", "torch.tril", in_place=True),
+    op("Triu", "self, diagonal: int, out", "torch.triu", in_place=True),
+    op("ConstantPadNd", "self, pad: int[], value: Scalar, out", "torch.constant_pad_nd"),
+    op("Repeat", "self, repeats: int[], out", "torch.repeat"),
+    op(
+        "RepeatInterleave",
+        "self, repeats, outputSize: int, out",
+        "torch.repeat_interleave",
+        ignored=OUTPUT_SIZE,
+    ),
+    op(
+        "RepeatInterleaveInt",
+        "self, repeats: int, outputSize: int, out",
+        "torch.repeat_interleave",
+        ignored=OUTPUT_SIZE,
+    ),
+    op(
+        "RepeatInterleaveTensor",
+        "repeats, outputSize: int, out",
+        "torch.repeat_interleave",
+        ignored=OUTPUT_SIZE,
+    ),
     op(
         "RepeatInterleaveWithDim",
-        "x, repeats, dim: int, _size: int, out",
+        "self, repeats, dim: int, outputSize: int, out",
         "torch.repeat_interleave",
+        rules=[dim_exists],
+        ignored=OUTPUT_SIZE,
     ),
     op(
         "RepeatInterleaveIntWithDim",
-        "x, repeats: int, dim: int, _size: int, out",
+        "self, repeats: int, dim: int, outputSize: int, out",
         "torch.repeat_interleave",
+        rules=[dim_exists],
+        ignored=OUTPUT_SIZE,
     ),
     op(
         "RepeatInterleaveGrad",
-        "gradient, repeats, dim: int, out",
-        """
-        sources = torch.repeat_interleave(repeats.long().flatten().expand(out.size(dim)))
-        return torch.zeros_like(out).index_add_(dim, sources, gradient)
-        """,
+        "yGrad, repeats, axis: int, out",
+        repeat_interleave_grad,
+        in_float32=True,
     ),
     op(
         "UnfoldGrad",
-        "gradient, sizes: int[], dim: int, size: int, step: int, out",
+        "gradOut, inputSizes: int[], dim: int, size: int, step: int, gradIn: Out",
         "torch.unfold_backward",
+        in_float32=True,
     ),
-    # Simulated time has no meaning, so a delay is only its place in the stream.
-    op("Sleep", "_cycles: int[]", "None"),
+    op("Sleep", "cycles: int[]", "None", ignored={"cycles": "simulated time has no meaning"}),
 ]

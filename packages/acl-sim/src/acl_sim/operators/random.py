@@ -3,21 +3,24 @@
 The values are not those of a card: CANN does not document its generators.
 """
 
-from acl_sim.operators.signature import Operator, op
+from __future__ import annotations
 
-STATE = "seed: int, offset: int"
-KINDS = {"Tensor": "Tensor", "Float": "float"}
-DRAWS = """
-def uniform(like: Tensor, low: float, high: float, seed: int, offset: int):
+from acl_sim.operators.row.language import Tensor, sim, torch
+from acl_sim.operators.signature import ABSENT, op
+
+
+def uniform(like: Tensor, low: float, high: float, seed: int, offset: int) -> Tensor:
     values = sim.uniform(like.size(), seed, offset).mul_(high - low).add_(low).to(like.dtype)
     # Rounding to a short type can reach the upper end, which is excluded.
     return values.masked_fill_(values >= high, low)
 
-def integers(sizes: List[int], low: int, high: int, seed: int, offset: int):
+
+def integers(sizes: list[int], low: int, high: int, seed: int, offset: int) -> Tensor:
     steps = torch.floor(sim.uniform(sizes, seed, offset) * (float(high) - float(low)))
     return torch.clamp((steps + float(low)).long(), low, high - 1)
 
-def natural_limit(like: Tensor):
+
+def natural_limit(like: Tensor) -> int:
     # One above the largest whole number up to which the type counts exactly.
     if not like.is_floating_point():
         bits = 8 * like.element_size() - int(like.is_signed())
@@ -27,111 +30,194 @@ def natural_limit(like: Tensor):
         limit *= 2
     return limit + 1
 
-def choose(weights: Tensor, count: int, replace: bool, seed: int, offset: int):
+
+def choose(weights: Tensor, count: int, replace: bool, seed: int, offset: int) -> Tensor:
     if replace:
         ends = weights.double().cumsum(-1)
-        spots = sim.uniform(weights.size()[:-1] + [count], seed, offset) * ends[..., -1:]
+        sizes = list(weights.size())
+        sizes[-1] = count
+        spots = sim.uniform(sizes, seed, offset) * ends[..., -1:]
         return torch.searchsorted(ends, spots)
     # The first to finish in a race of exponential times.
     return torch.topk(weights / -torch.log(sim.uniform(weights.size(), seed, offset)), count)[1]
-"""
-# A dropout mask has one bit for each element, the lowest first, and 1 keeps the element.
-MASKS = """
-def bit_values():
+
+
+def bit_values() -> Tensor:
     return torch.pow(2, torch.arange(8))
 
-def make_mask(mask: Tensor, p: float, seed: int, offset: int):
+
+def make_mask(mask: Tensor, p: float, seed: int, offset: int) -> Tensor:
+    """A dropout mask has one bit for each element, the lowest first, and 1 keeps the element."""
     keeps = sim.uniform([mask.numel(), 8], seed, offset) >= p
     return (keeps * bit_values()).sum(1)
 
-def apply_mask(x: Tensor, mask: Tensor, p: float):
+
+def apply_mask(x: Tensor, mask: Tensor, p: float) -> Tensor:
     keeps = torch.bitwise_and(mask.reshape(-1, 1), bit_values()) != 0
     scale = 0.0 if p == 1.0 else 1.0 / (1.0 - p)
     return x * keeps.flatten()[: x.numel()].reshape(x.size()) * scale
-"""
-
-
-def drawing(name: str, signature: str, body: str, uses: str = DRAWS) -> list[Operator]:
-    """The operator, and the form for graphs, which reads its seed and offset from the card."""
-    in_graph = f"seed, offset = int(seeds), int(offsets) + offset_in_graph\nreturn {body}"
-    return [
-        *op(name, signature.replace("STATE", STATE), body, uses=uses),
-        *op(
-            f"{name}Tensor",
-            signature.replace("STATE", "seeds, offsets, offset_in_graph: int"),
-            in_graph,
-            uses=uses,
-        ),
-    ]
 
 
 ROWS = [
-    drawing(
+    op(
         "InplaceNormal",
-        "x: Out, mean: float, std: float, STATE",
-        "sim.normal(x.size(), seed, offset).mul_(std).add_(mean)",
+        "selfRef: Out, mean: float, std: float, seed: int, offset: int",
+        "sim.normal(selfRef.size(), seed, offset).mul_(std).add_(mean)",
     ),
-    drawing(
+    op(
+        "InplaceNormalTensor",
+        "selfRef: Out, mean: float, std: float, seedTensor, offsetTensor, offset: int",
+        "sim.normal(selfRef.size(), int(seedTensor), int(offsetTensor) + offset)"
+        ".mul_(std).add_(mean)",
+    ),
+    op(
         "InplaceUniform",
-        "x: Out, low: double, high: double, STATE",
-        "uniform(x, low, high, seed, offset)",
+        "selfRef: Out, from_: double, to: double, seed: int, offset: int",
+        "uniform(selfRef, from_, to, seed, offset)",
+        uses=[uniform],
     ),
-    drawing(
+    op(
+        "InplaceUniformTensor",
+        "selfRef: Out, from_: double, to: double, seedTensor, offsetTensor, offset: int",
+        "uniform(selfRef, from_, to, int(seedTensor), int(offsetTensor) + offset)",
+        uses=[uniform],
+    ),
+    op(
         "InplaceRandom",
-        "x: Out, low: int, high: int, STATE",
-        "integers(x.size(), low, high, seed, offset)",
+        "selfRef: Out, from_: int, to: int, seed: int, offset: int",
+        "integers(selfRef.size(), from_, to, seed, offset)",
+        uses=[integers],
     ),
-    drawing(
+    op(
+        "InplaceRandomTensor",
+        "selfRef: Out, from_: int, to: int, seedTensor, offsetTensor, offset: int",
+        "integers(selfRef.size(), from_, to, int(seedTensor), int(offsetTensor) + offset)",
+        uses=[integers],
+    ),
+    op(
         "InplaceRandomWithoutFromTo",
-        "x: Out, STATE",
-        "integers(x.size(), 0, natural_limit(x), seed, offset)",
+        "selfRef: Out, seed: int, offset: int",
+        "integers(selfRef.size(), 0, natural_limit(selfRef), seed, offset)",
+        uses=[integers, natural_limit],
     ),
-    drawing(
+    op(
+        "InplaceRandomWithoutFromToTensor",
+        "selfRef: Out, seedTensor, offsetTensor, offset: int",
+        "integers(selfRef.size(), 0, natural_limit(selfRef), int(seedTensor), int(offsetTensor)"
+        " + offset)",
+        uses=[integers, natural_limit],
+    ),
+    op(
         "Multinomial",
-        "x, count: int, replace: bool, STATE, out",
-        "choose(x, count, replace, seed, offset)",
+        "self, numsamples: int, replacement: bool, seed: int, offset: int, out",
+        "choose(self, numsamples, replacement, seed, offset)",
+        uses=[choose],
     ),
-    *(
-        op(name, f"x: Out, p: {kind}, {STATE}", "sim.uniform(x.size(), seed, offset) < p")
-        for name, kind in [("InplaceBernoulli", "Scalar"), ("InplaceBernoulliTensor", "Tensor")]
+    op(
+        "MultinomialTensor",
+        "self, numsamples: int, replacement: bool, seedTensor, offsetTensor, offset: int, out",
+        "choose(self, numsamples, replacement, int(seedTensor), int(offsetTensor) + offset)",
+        uses=[choose],
     ),
-    *(
-        op(
-            f"Normal{mean}{std}",
-            f"mean: {KINDS[mean]}, std: {KINDS[std]}, {STATE}, out",
-            "sim.normal(out.size(), seed, offset) * std + mean",
-        )
-        for mean in KINDS
-        for std in KINDS
+    op(
+        "InplaceBernoulli",
+        "selfRef: Out, prob: Scalar, seed: int, offset: int",
+        "sim.uniform(selfRef.size(), seed, offset) < prob",
+    ),
+    op(
+        "InplaceBernoulliTensor",
+        "selfRef: Out, prob, seed: int, offset: int",
+        "sim.uniform(selfRef.size(), seed, offset) < prob",
+    ),
+    op(
+        "NormalTensorTensor",
+        "mean, std, seed: int, offset: int, out",
+        "sim.normal(out.size(), seed, offset) * std + mean",
+    ),
+    op(
+        "NormalTensorFloat",
+        "mean, std: float, seed: int, offset: int, out",
+        "sim.normal(out.size(), seed, offset) * std + mean",
+    ),
+    op(
+        "NormalFloatTensor",
+        "mean: float, std, seed: int, offset: int, out",
+        "sim.normal(out.size(), seed, offset) * std + mean",
+    ),
+    op(
+        "NormalFloatFloat",
+        "mean: float, std: float, seed: int, offset: int, out",
+        "sim.normal(out.size(), seed, offset) * std + mean",
     ),
     op(
         "SimThreadExponential",
-        f"x: Out, _count: int, rate: double, {STATE}",
-        "-torch.log(sim.uniform(x.size(), seed, offset)) / rate",
+        "selfRef: Out, count: int, lambda_: double, seed: int, offset: int",
+        "-torch.log(sim.uniform(selfRef.size(), seed, offset)) / lambda_",
+        ignored={"count": "the tensor's size says the same"},
     ),
     op(
         "StatelessExponentialTensor",
-        "x: Out, seeds, offsets, offset_in_graph: int, rate: double",
-        "-torch.log(sim.uniform(x.size(), int(seeds), int(offsets) + offset_in_graph)) / rate",
+        "selfRef: Out, seedTensor, offsetTensor, offset: int, lambd: double",
+        "-torch.log(sim.uniform(selfRef.size(), int(seedTensor), int(offsetTensor) + offset)) /"
+        " lambd",
     ),
-    op("Randperm", f"n: int, {STATE}, out", "torch.argsort(sim.uniform([n], seed, offset))"),
-    drawing(
+    op(
+        "Randperm",
+        "n: int, seed: int, offset: int, out",
+        "torch.argsort(sim.uniform([n], seed, offset))",
+    ),
+    op(
         "DropoutGenMaskV2",
-        "shape: int[], p: double, STATE, dtype: dtype, out",
-        "make_mask(out, p, seed, offset)",
-        uses=MASKS,
+        "shape: int[], prob: double, seed: int, offset: int, probDataType: dtype, out",
+        "make_mask(out, prob, seed, offset)",
+        uses=[make_mask],
+        ignored={
+            "shape": "the mask's size says the same",
+            "probDataType": "it only sets how a card rounds prob",
+        },
     ),
-    op("DropoutDoMask", "x, mask, p: double, out", "apply_mask(x, mask, p)", uses=MASKS),
-    drawing(
+    op(
+        "DropoutGenMaskV2Tensor",
+        "shape: int[], prob: double, seedTensor, offsetTensor, offset: int, probDataType: dtype, "
+        "out",
+        "make_mask(out, prob, int(seedTensor), int(offsetTensor) + offset)",
+        uses=[make_mask],
+        ignored={
+            "shape": "the mask's size says the same",
+            "probDataType": "it only sets how a card rounds prob",
+        },
+    ),
+    op(
+        "DropoutDoMask",
+        "self, mask, prob: double, out",
+        "apply_mask(self, mask, prob)",
+        uses=[apply_mask],
+        in_float32=True,
+    ),
+    op(
         "DropoutV3",
-        "x, noise_shape: Tensor?, p: double, STATE, out, mask: Out",
-        "apply_mask(x, make_mask(mask, p, seed, offset), p), make_mask(mask, p, seed, offset)",
-        uses=MASKS,
+        "input, optionalNoiseShape: Tensor?, p: double, seed: int, offset: int, out, maskOut: Out",
+        "apply_mask(input, make_mask(maskOut, p, seed, offset), p), make_mask(maskOut, p, seed,"
+        " offset)",
+        uses=[make_mask, apply_mask],
+        in_float32=True,
+        only={"optionalNoiseShape": ABSENT},
+    ),
+    op(
+        "DropoutV3Tensor",
+        "input, optionalNoiseShape: Tensor?, p: double, seedTensor, offsetTensor, offset: int, "
+        "out, maskOut: Out",
+        "apply_mask(input, make_mask(maskOut, p, int(seedTensor), int(offsetTensor) + offset), "
+        "p), make_mask(maskOut, p, int(seedTensor), int(offsetTensor) + offset)",
+        uses=[make_mask, apply_mask],
+        in_float32=True,
+        only={"optionalNoiseShape": ABSENT},
     ),
     op(
         "DropoutV3Grad",
-        "x, mask, scale: double, out",
-        "apply_mask(x, mask, 0.0) * scale",
-        uses=MASKS,
+        "gradY, mask, scale: double, gradX: Out",
+        "apply_mask(gradY, mask, 0.0) * scale",
+        uses=[apply_mask],
+        in_float32=True,
     ),
 ]

@@ -56,7 +56,7 @@ def _kernel(operator: Operator, helpers: str, statements: str) -> str:
 
 def _refusals(operator: Operator) -> Iterator[str]:
     for parameter in operator.parameters:
-        name = parameter.name
+        name, item = parameter.name, _item(parameter)
         for declared, verb, value in [
             (operator.dtypes, "is", "sim.dtype({})"),
             (operator.ranks, "has the rank", "{}.dim()"),
@@ -65,9 +65,9 @@ def _refusals(operator: Operator) -> Iterator[str]:
         ]:
             if name in declared:
                 choices = ", ".join(map(str, declared[name]))
-                reason = f"{f'{name} {verb} '!r} + str({value.format('each')})"
+                reason = f"{f'{name} {verb} '!r} + str({value.format(item)})"
                 reason += f" + ', but Ascend' + sim.chip() + {f' takes {choices}'!r}"
-                test = _differs(value.format("each"), declared[name])
+                test = _differs(value.format(item), declared[name])
                 yield _for_each(parameter, test, f"sim.refuse({reason})")
 
 
@@ -76,12 +76,17 @@ def _unmodelled(operator: Operator) -> Iterator[str]:
         if parameter.name not in operator.only:
             continue
         values = [each for each in operator.only[parameter.name] if each is not None]
+        item = _item(parameter)
         if values:
-            test, what = _differs("each", values), f"'{parameter.name}=' + str(each)"
+            test, what = _differs(item, values), f"'{parameter.name}=' + str({item})"
         else:
             is_tensor = parameter.type.holds_tensors
-            test, what = "each.numel() > 0" if is_tensor else "True", repr(parameter.name)
+            test, what = f"{item}.numel() > 0" if is_tensor else "True", repr(parameter.name)
         yield _for_each(parameter, test, f"sim.not_modelled({what})")
+
+
+def _item(parameter: Parameter) -> str:
+    return f"{parameter.name}_item"
 
 
 def _differs(value: str, choices: Collection[object]) -> str:
@@ -89,12 +94,10 @@ def _differs(value: str, choices: Collection[object]) -> str:
 
 
 def _for_each(parameter: Parameter, test: str, action: str) -> str:
-    """`each` is the argument, or in turn each of its elements. None passes."""
+    """Tests the argument, or in turn each of its elements. None passes."""
     name, in_script = parameter.name, parameter.type.in_script
-    item = f"{name}_item"
+    item = _item(parameter)
     elements = name if "List[" in in_script else f"[{name}]"
-    test, action = test.replace("each", item), action.replace("each)", f"{item})")
-    action = action.replace("each.", f"{item}.")
     return textwrap.dedent(f"""\
         if {name} is not None:
             for {item} in {elements}:
@@ -126,7 +129,7 @@ def _translate(function: Function) -> tuple[str, list[Function]]:
 
 
 class _Translator(ast.NodeTransformer):
-    """Spells types in the old way, puts in the module's constants, and notes the calls."""
+    """Respells types and f-strings, puts in the module's constants, and notes the calls."""
 
     def __init__(self, function: Function) -> None:
         self.callees: list[Function] = []
@@ -153,6 +156,15 @@ class _Translator(ast.NodeTransformer):
         if ast.unparse(node.value) == "torch" and node.attr in SCALAR_TYPES:
             return ast.Constant(SCALAR_TYPES[node.attr])
         return self.generic_visit(node)
+
+    def visit_JoinedStr(self, node: ast.JoinedStr) -> ast.AST:
+        parts = [
+            f"str({ast.unparse(self.visit(part.value))})"
+            if isinstance(part, ast.FormattedValue)
+            else ast.unparse(part)
+            for part in node.values
+        ]
+        return ast.parse(" + ".join(parts), mode="eval").body
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         value = None if node.id in self._locals else self._globals.get(node.id)

@@ -8,8 +8,6 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 PARAMETER_INVALID = 161002
-# What a check in a fused operator's tiling comes back as.
-TILING_FAILED = 561002
 
 
 class Refusal(Exception):
