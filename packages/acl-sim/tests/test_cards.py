@@ -44,7 +44,10 @@ def test_a_missing_wait_gives_the_stale_value(seen):
 def test_what_is_not_modelled_names_itself(seen):
     assert "(aclop) operator Pdist is not modelled" in seen["operator"]
     assert "(aclop) operator Sort is not modelled" in seen["fractal"]["sort"]
-    assert "collectives (HCCL) are out of the simulator's scope" in seen["collective"]
+
+
+def test_a_group_of_one_rank_works(seen):
+    assert seen["collective"] == ""
 
 
 def test_a_form_that_a_row_lacks_names_itself(simulator):

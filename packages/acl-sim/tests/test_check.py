@@ -18,7 +18,6 @@ def found(simulator):
         schedule: simulator.outcome(
             "hazards.py",
             *["--check", "--schedule", schedule, "--patience", "0.2"],
-            status=FINDINGS_STATUS,
             TASK_QUEUE_ENABLE=queue,
         )
         for schedule, queue in MODES.items()
@@ -31,12 +30,11 @@ def test_races_are_found_whichever_order_they_ran_in(found, scenario, schedule):
     text = found[schedule][scenario]
     if scenario.startswith("sound_"):
         assert text == ""
-    # The CPU's own write is seen only by its effect on a copy that has yet to run.
-    elif scenario != "racy_pinned_buffer_rewritten" or schedule == "lazy":
+    else:
         assert text.startswith("race: ")
 
 
-def test_a_report_names_all_that_is_needed_to_mend_it(found):
+def test_a_report_names_all_that_is_needed_to_fix_it(found):
     def line_of(statement):
         return SOURCE[: SOURCE.index(statement)].count("\n") + 1
 
@@ -50,12 +48,29 @@ def test_a_report_names_all_that_is_needed_to_mend_it(found):
 
 
 @pytest.mark.parametrize(
+    ("scenario", "advice"),
+    [
+        ("racy_download_read_early", r"synchronise stream 1, or an event"),
+        ("racy_copy_to_host", r"synchronise stream \d+, or an event"),
+        ("racy_inside_a_graph", r"in the capture, make stream \d+ wait for stream \d+ "),
+        ("racy_input_shared_with_a_replay", r"make stream \d+ wait for stream 1 after the replay"),
+    ],
+)
+@pytest.mark.parametrize("schedule", MODES)
+def test_the_advice_names_what_the_program_has(found, scenario, advice, schedule):
+    report = found[schedule][scenario]
+    assert re.match(advice, report.partition("to fix it: ")[2])
+    assert "record_stream" not in report
+    assert re.search(r"first: .* at \S+hazards.py:\d+.*second: .* at \S+hazards.py", report, re.S)
+
+
+@pytest.mark.parametrize(
     ("scenario", "schedule", "start"),
     [
         ("freed_pinned_buffer", "lazy", "use after free: aclrtMemcpyAsync"),
         ("freed_pinned_buffer", "eager", "race: "),
         ("freed_graph_input", "lazy", "use after free: aclnnReduceSum"),
-        ("outside_an_index", "lazy", "out of bounds: aclnnGather"),
+        ("outside_an_index", "lazy", "kernel failure: aclnnGather"),
         ("stuck_on_an_external_event", "lazy", "deadlock: a wait can never end"),
         ("stuck_on_an_external_event", "eager", "deadlock: a wait can never end"),
     ],

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from acl_sim import SimulatorError, activate, command_prefix, is_active
+from acl_sim.settings import runtime_variables
 from acl_sim.toolkit.cache import cached
 
 
@@ -20,6 +21,9 @@ from acl_sim.toolkit.cache import cached
         (["--cards", "two"], "--cards: 'two'"),
         (["--memory", "lots"], "--memory: 'lots' is not a size"),
         (["--memory", "9999G"], "between 2 MiB and 256 GiB"),
+        (["--driver", "new"], "--driver: 'new' is not a driver's version"),
+        (["--json", "found.json"], "--json needs --check"),
+        (["--check", "--suppress", "/nowhere"], "cannot read /nowhere"),
         (["--schedule", "fifo"], "lazy, eager, random"),
         (["--seed", "1.5"], "--seed"),
         (["--fault", "gremlins"], "`acl-sim faults` lists them"),
@@ -102,4 +106,30 @@ def test_the_cache_builds_once_and_keeps_nothing_half_built(tmp_path, monkeypatc
     with ThreadPoolExecutor(8) as pool:
         folders = set(pool.map(lambda _: cached("part", "key", builds.append), range(8)))
     assert len(builds) == len(folders) == 1
-    assert list(folders.pop().iterdir()) == []
+    assert not (folders.pop() / "half").exists()
+
+
+@pytest.mark.parametrize("damage", [os.remove, lambda path: os.truncate(path, 2)])
+def test_a_damaged_cache_is_built_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("ACL_SIM_CACHE", str(tmp_path))
+
+    def library():
+        return cached("part", "key", lambda folder: (folder / "a.so").write_text("whole")) / "a.so"
+
+    damage(library())
+    assert library().read_text() == "whole"
+
+
+def test_the_printed_variables_give_a_process_its_cards(simulator):
+    program = (
+        "import ctypes; ctypes.CDLL('libascendcl.so')"
+        ".aclrtGetDeviceCount(ctypes.byref(count := ctypes.c_int())); print(count.value)"
+    )
+    script = simulator.command("env", "--cards", "3").stdout + 'exec "$0" -c "$1"'
+    done = subprocess.run(["sh", "-c", script, sys.executable, program], capture_output=True)
+    assert done.stdout == b"3\n"
+
+
+@pytest.mark.parametrize("size", ["1.5G", "1.5 GiB", "1536m", "1610612736", "0.00146484375T"])
+def test_sizes_mean_what_they_do_to_every_command(size):
+    assert runtime_variables({"memory": size})["ACL_SIM_MEMORY_BYTES"] == str(3 * 2**29)

@@ -33,7 +33,10 @@ def programs(tmp_path_factory):
 @pytest.mark.parametrize("schedule", SCHEDULES)
 @pytest.mark.parametrize("sanitizer", SANITIZERS)
 def test_the_core_is_clean(programs, sanitizer, schedule):
-    settings = runtime_variables({"cards": "2", "check": "1", "schedule": schedule})
+    driver = "25.0.RC1" if schedule == "eager" else "25.5.1"
+    settings = runtime_variables(
+        {"cards": "2", "check": "1", "schedule": schedule, "driver": driver}
+    )
     # Older sanitizers cannot start on kernels that randomise 32 bits of each address.
     fixed = ["setarch", platform.machine(), "-R"]
     prefix = fixed if subprocess.run([*fixed, "true"]).returncode == 0 else []

@@ -1,6 +1,6 @@
 """CANN's C interface on host memory, so that the real torch_npu runs with no NPU."""
 
-from acl_sim.activation import activate, command_prefix, is_active
+from acl_sim.activation import activate, as_new_job, command_prefix, is_active
 from acl_sim.errors import SimulatorError
 
-__all__ = ["SimulatorError", "activate", "command_prefix", "is_active"]
+__all__ = ["SimulatorError", "activate", "as_new_job", "command_prefix", "is_active"]

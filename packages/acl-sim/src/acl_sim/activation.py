@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import os
+import uuid
 from collections.abc import Mapping
+from importlib.util import find_spec
 
 from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
 from acl_sim.toolkit import build_toolkit
 from acl_sim.toolkit.custom import with_users_operators
 
 HOME_VARIABLE = "ACL_SIM_HOME"
+JOB_VARIABLE = "ACL_SIM_JOB"
+# A report leaves out the frames of these packages.
+STACK_PACKAGES = ("torch", "torch_npu", "triton", "acl_sim", "pytest", "_pytest", "pluggy")
 
 
 def is_active(environment: Mapping[str, str]) -> bool:
@@ -21,7 +27,8 @@ def activate(
     """A copy of the environment, for a child process, with simulated cards.
 
     `defaults` holds options of `acl-sim run`, such as `{"cards": "2", "check": "1"}`. Those of a
-    simulator that is already active win. The first call compiles the libraries.
+    simulator that is already active win. The first call compiles the libraries. The processes that
+    get this environment are one job, and share their cards.
     """
     variables = runtime_variables({**(defaults or {}), **chosen_settings(environment)})
     home = build_toolkit()
@@ -30,8 +37,9 @@ def activate(
     others = environment.get("LD_LIBRARY_PATH", "").split(":")
     search_path = [libraries, *(folder for folder in others if folder not in ("", libraries))]
     return {
-        **environment,
+        **as_new_job(environment),
         **variables,
+        "ACL_SIM_STACK_FOLDERS": ":".join(_stack_folders()),
         HOME_VARIABLE: str(home),
         "ASCEND_HOME_PATH": str(home),
         "ASCEND_OPP_PATH": str(home / "opp"),
@@ -39,6 +47,16 @@ def activate(
         # An interpreted kernel has no binary that one of Inductor's workers could send back.
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
+
+
+def as_new_job(environment: Mapping[str, str]) -> dict[str, str]:
+    """The same simulator, but with cards that no other job uses."""
+    return {**environment, JOB_VARIABLE: uuid.uuid4().hex}
+
+
+def _stack_folders() -> list[str]:
+    specs = filter(None, map(find_spec, STACK_PACKAGES))
+    return [os.path.dirname(spec.origin) + os.sep for spec in specs if spec.origin]
 
 
 def command_prefix(environment: Mapping[str, str]) -> list[str]:

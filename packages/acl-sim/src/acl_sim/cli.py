@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
+import shlex
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.metadata import version
+from typing import TextIO
 
 from acl_sim.activation import activate
 from acl_sim.errors import SimulatorError
@@ -17,6 +20,20 @@ from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
 
 BAD_USAGE = 2
 CANNOT_RUN = 3
+SEARCH_PATHS = ("LD_LIBRARY_PATH", "PYTHONPATH")
+FORMATS: dict[str, Callable[[Mapping[str, str]], str]] = {
+    "shell": lambda variables: "\n".join(
+        f"export {name}={shlex.quote(value)}" for name, value in variables.items()
+    ),
+    "dotenv": lambda variables: "\n".join(
+        f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in variables.items()
+    ),
+    "json": lambda variables: json.dumps(variables, indent=2),
+}
+
+
+class BadUsage(SimulatorError):
+    pass
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -25,11 +42,8 @@ def make_parser() -> argparse.ArgumentParser:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
 
     run = actions.add_parser("run", help="run a command with simulated cards", allow_abbrev=False)
-    for setting in SETTINGS.values():
-        if setting.metavar:
-            run.add_argument(setting.flag, metavar=setting.metavar, help=setting.help)
-        else:
-            run.add_argument(setting.flag, action="store_const", const="1", help=setting.help)
+    _add_settings(run)
+    run.add_argument("--json", metavar="FILE", help="write the findings of --check here too")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
     run.set_defaults(action=run_command)
 
@@ -40,24 +54,56 @@ def make_parser() -> argparse.ArgumentParser:
     ops.add_argument("--operators", metavar="FILE", help=SETTINGS["operators"].help)
     ops.set_defaults(action=list_ops)
 
+    env = actions.add_parser("env", help="print the variables that give a process simulated cards")
+    _add_settings(env)
+    env.add_argument("--format", choices=FORMATS, default="shell", help="(%(default)s)")
+    env.set_defaults(action=print_environment)
+
     actions.add_parser("faults", help="list the faults").set_defaults(action=list_faults)
     return parser
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    for setting in SETTINGS.values():
+        if setting.metavar:
+            parser.add_argument(setting.flag, metavar=setting.metavar, help=setting.help)
+        else:
+            parser.add_argument(setting.flag, action="store_const", const="1", help=setting.help)
+
+
+def _variables_of(arguments: argparse.Namespace) -> dict[str, str]:
+    given = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
+    try:
+        return runtime_variables({**chosen_settings(os.environ), **given})
+    except SimulatorError as error:
+        raise BadUsage(str(error)) from None
 
 
 def run_command(arguments: argparse.Namespace) -> int:
     command = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     if not command:
-        return _refuse("name a command: acl-sim run -- python script.py", BAD_USAGE)
-    given = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
+        raise BadUsage("name a command: acl-sim run -- python script.py")
+    variables = _variables_of(arguments)
+    is_checking = chosen_settings(variables).get("check") == "1"
+    for flag, value in (("--json", arguments.json), ("--suppress", arguments.suppress)):
+        if value and not is_checking:
+            raise BadUsage(f"{flag} needs --check")
+    environment = activate({**os.environ, **variables})
+    return launch(command, environment, _open_for_findings(arguments.json))
+
+
+def _open_for_findings(path: str | None) -> TextIO | None:
     try:
-        variables = runtime_variables({**chosen_settings(os.environ), **given})
-    except SimulatorError as error:
-        return _refuse(str(error), BAD_USAGE)
-    try:
-        environment = activate({**os.environ, **variables})
-    except SimulatorError as error:
-        return _refuse(str(error), CANNOT_RUN)
-    return launch(command, environment)
+        return open(path, "w", encoding="utf-8") if path else None
+    except OSError as error:
+        raise BadUsage(f"--json: cannot write {path}: {error.strerror}") from None
+
+
+def print_environment(arguments: argparse.Namespace) -> int:
+    inherited = {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
+    environment = activate({**inherited, **_variables_of(arguments)})
+    print(FORMATS[arguments.format](dict(sorted(environment.items()))))
+    return 0
 
 
 def list_ops(arguments: argparse.Namespace) -> int:
@@ -78,15 +124,13 @@ def list_faults(_: argparse.Namespace) -> int:
     return 0
 
 
-def _refuse(cause: str, status: int) -> int:
-    print(f"acl-sim: {cause}", file=sys.stderr)
-    return status
-
-
 def main(words: Sequence[str] | None = None) -> int:
     arguments = make_parser().parse_args(words)
     try:
         return int(arguments.action(arguments))
+    except SimulatorError as error:
+        print(f"acl-sim: {error}", file=sys.stderr)
+        return BAD_USAGE if isinstance(error, BadUsage) else CANNOT_RUN
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except BrokenPipeError:  # `acl-sim ops | head`

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import os
 import signal
 import subprocess
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import IO
+from dataclasses import asdict
+from typing import Any, TextIO
+
+from acl_sim.check.findings import Collector
+from acl_sim.check.suppressions import Suppressions
+from acl_sim.settings import chosen_settings
 
 FINDINGS_STATUS = 66  # as ThreadSanitizer's
 NOT_EXECUTABLE = 126
@@ -18,43 +24,74 @@ POLL_SECONDS = 0.2
 FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
 
-def launch(command: Sequence[str], environment: Mapping[str, str]) -> int:
+def launch(
+    command: Sequence[str], environment: Mapping[str, str], json_file: TextIO | None = None
+) -> int:
     try:
-        if environment.get("ACL_SIM_CHECK") == "1":
-            return _run_checked(command, environment)
+        if chosen_settings(environment).get("check") == "1":
+            return _run_checked(command, environment, json_file)
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the command would inherit Python's choice
         os.execvpe(command[0], list(command), environment)
     except OSError as error:
-        print(f"acl-sim: cannot run {command[0]}: {error.strerror}", file=sys.stderr)
+        _say(f"cannot run {command[0]}: {error.strerror}")
         return NOT_FOUND if isinstance(error, FileNotFoundError) else NOT_EXECUTABLE
 
 
 class Findings:
-    """Shows what the job's processes append to one file."""
+    """Shows what the job's processes find, as they find it."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, suppressions: Suppressions) -> None:
+        self.collector = Collector()
+        self.suppressions = suppressions
         self.kinds: Counter[str] = Counter()
-        self._file = file
-        self._unfinished = b""
+        self.records: list[dict[str, Any]] = []
+        self._shown: set[str] = set()
 
     def show_new(self) -> None:
-        *complete, self._unfinished = (self._unfinished + self._file.read()).split(b"\0")
-        for finding in complete:
-            text = finding.decode(errors="replace")
-            self.kinds[text.partition(":")[0]] += 1
-            print(f"acl-sim: {text}", file=sys.stderr)
+        for finding in self.collector.take():
+            reason = self.suppressions.reason_for(finding)
+            self.records.append({**asdict(finding), "suppressed": reason})
+            # Every rank of a deadlock may report it, in the same words.
+            if reason is None and finding.text not in self._shown:
+                self._shown.add(finding.text)
+                self.kinds[finding.kind] += 1
+                _say(finding.text)
+
+    def summarise(self) -> None:
+        for entry in self.suppressions.stale():
+            _say(f"stale suppression: {entry}")
+        if suppressed := sum(record["suppressed"] is not None for record in self.records):
+            _say(f"findings suppressed: {suppressed}")
+        if self.kinds:
+            counts = ", ".join(f"{kind} ({count})" for kind, count in self.kinds.most_common())
+            _say(f"--check found: {counts}")
+
+    def write(self, file: TextIO) -> None:
+        document = {"format": 1, "findings": self.records, "stale": self.suppressions.stale()}
+        try:
+            with file:
+                json.dump(document, file, indent=2)
+        except OSError as error:
+            _say(f"cannot write {file.name}: {error.strerror}")
 
 
-def _run_checked(command: Sequence[str], environment: Mapping[str, str]) -> int:
-    with tempfile.NamedTemporaryFile("rb", prefix="acl-sim-findings-") as file:
-        findings = Findings(file)
-        child_environment = {**environment, "ACL_SIM_FINDINGS": file.name}
-        status = _wait(subprocess.Popen(command, env=child_environment, close_fds=False), findings)
-    if not findings.kinds:
-        return status
-    counts = ", ".join(f"{kind} ({count})" for kind, count in findings.kinds.most_common())
-    print(f"acl-sim: --check found: {counts}", file=sys.stderr)
-    return status or FINDINGS_STATUS
+def _say(message: str) -> None:
+    with contextlib.suppress(OSError):  # the status must still tell, if the log's disk is full
+        print(f"acl-sim: {message}", file=sys.stderr, flush=True)
+
+
+def _run_checked(
+    command: Sequence[str], environment: Mapping[str, str], json_file: TextIO | None
+) -> int:
+    findings = Findings(Suppressions(chosen_settings(environment).get("suppress")))
+    child_environment = {**environment, **findings.collector.environment}
+    status = _wait(subprocess.Popen(command, env=child_environment, close_fds=False), findings)
+    findings.summarise()
+    if json_file:
+        findings.write(json_file)
+    if status == 0 and findings.kinds:
+        return FINDINGS_STATUS
+    return status
 
 
 def _wait(child: subprocess.Popen[bytes], findings: Findings) -> int:

@@ -6,8 +6,10 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
-from acl_sim.chips import DEFAULT_CHIP, GIB, MIB, find_chip
+from acl_sim.check.suppressions import read_suppressions
+from acl_sim.chips import DEFAULT_CHIP, DEFAULT_DRIVER, GIB, MIB, find_chip, parse_driver
 from acl_sim.errors import SimulatorError
 from acl_sim.faults import all_faults
 
@@ -27,10 +29,12 @@ def _whole_number(least: int, most: int) -> Callable[[str], str]:
 
 
 def _size(text: str) -> str:
-    match = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?) ?(?:([KMG])i?)?B?", text, re.IGNORECASE)
+    match = re.fullmatch(
+        r"([0-9]{1,20}(?:\.[0-9]+)?) ?(?:([KMGT])i?)?B?", text.strip(), re.IGNORECASE
+    )
     if not match:
         raise ValueError(f"{text!r} is not a size such as 512M or 8GiB")
-    size = int(float(match[1]) * 1024 ** " KMG".index((match[2] or " ").upper()))
+    size = int(float(match[1]) * 1024 ** " KMGT".index((match[2] or " ").upper()))
     if not 2 * MIB <= size <= MAX_MEMORY:
         raise ValueError(f"{text!r} is not between 2 MiB and {MAX_MEMORY // GIB} GiB")
     return str(size)
@@ -54,6 +58,16 @@ def _files(text: str) -> str:
         if not os.path.isfile(path):
             raise ValueError(f"there is no file {path!r}")
     return os.pathsep.join(map(os.path.abspath, paths))
+
+
+def _driver(text: str) -> str:
+    parse_driver(text)
+    return text.upper()
+
+
+def _suppressions(text: str) -> str:
+    read_suppressions(Path(text))
+    return os.path.abspath(text)
 
 
 def _fault(text: str) -> str:
@@ -85,14 +99,19 @@ SETTINGS = {
         Setting("soc", "NAME", lambda name: find_chip(name).name, f"the chip ({DEFAULT_CHIP})"),
         Setting("cards", "N", _whole_number(1, MAX_CARDS), "how many cards there are (1)"),
         Setting("memory", "SIZE", _size, "each card's memory, such as 512M (the chip's own)"),
+        Setting("driver", "VERSION", _driver, f"the driver's version ({DEFAULT_DRIVER})"),
         Setting("schedule", "|".join(SCHEDULES), _schedule, "when queued work runs (lazy)"),
         Setting("seed", "N", _whole_number(0, 2**63 - 1), "seeds the random schedule (0)"),
         Setting("check", None, _whole_number(0, 1), "report races, bad accesses and stuck waits"),
         Setting("patience", "S", _seconds, "seconds before --check calls a wait stuck (5)"),
+        Setting("suppress", "FILE", _suppressions, "findings of --check that are accepted"),
         Setting("lenient", None, _whole_number(0, 1), "only warn of calls that a card refuses"),
         Setting("operators", "FILE", _files, "add the operators of this Python file"),
         Setting("fault", "NAME", _fault, "plant a fault of `acl-sim faults`"),
         Setting("fault_card", "N", _whole_number(0, MAX_CARDS - 1), "on this card only"),
+        Setting(
+            "fault_peer", "N", _whole_number(0, MAX_CARDS - 1), "the far end of a bad link (1)"
+        ),
     ]
 }
 
@@ -104,12 +123,15 @@ def chosen_settings(environment: Mapping[str, str]) -> dict[str, str]:
 
 
 def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
-    """What native/runtime/settings.cpp reads."""
+    """What native/runtime/base/settings.cpp reads."""
     values = {name: _validate(name, text) for name, text in chosen.items()}
-    if "fault_card" in values and "fault" not in values:
-        raise SimulatorError("--fault-card needs --fault")
-    if int(values.get("fault_card", 0)) >= int(values.get("cards", 1)):
-        raise SimulatorError(f"--fault-card: there is no card {values['fault_card']}; see --cards")
+    for name in ("fault_card", "fault_peer"):
+        flag = SETTINGS[name].flag
+        if name in values and "fault" not in values:
+            raise SimulatorError(f"{flag} needs --fault")
+        if int(values.get(name, 0)) >= int(values.get("cards", 1)):
+            raise SimulatorError(f"{flag}: there is no card {values[name]}; see --cards")
+    driver = values.get("driver", DEFAULT_DRIVER)
     chip = find_chip(values.get("soc", DEFAULT_CHIP))
     return {
         **{SETTINGS[name].variable: value for name, value in values.items()},
@@ -119,6 +141,10 @@ def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
         "ACL_SIM_VECTOR_CORES": str(chip.vector_cores),
         "ACL_SIM_L2_BYTES": str(chip.l2_bytes),
         "ACL_SIM_STREAM_LIMIT": str(chip.stream_limit),
+        "ACL_SIM_STREAM_ID_LIMIT": str(chip.stream_id_limit),
+        "ACL_SIM_CHIP_FAMILY": chip.family,
+        "ACL_SIM_DRIVER_VERSION": driver,
+        "ACL_SIM_ABSENT_FEATURES": ":".join(chip.absent_features(driver)),
     }
 
 

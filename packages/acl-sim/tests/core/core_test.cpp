@@ -1,62 +1,10 @@
-// The runtime's own tests, without torch. test_core.py compiles them with it, under each sanitizer.
-#include <atomic>
-#include <cstdio>
-#include <thread>
+// The runtime's own tests, without torch.
+#include "collectives.h"
+#include "fixtures.h"
+#include "rules.h"
 
 namespace aclsim {
 namespace {
-
-#define EXPECT(actual, expected) expect((actual), (expected), #actual, __LINE__)
-#define OK(call) EXPECT(call, ACL_SUCCESS)
-
-void expect(long actual, long expected, const char *what, int line) {
-    if (actual == expected) return;
-    std::fprintf(stderr, "line %d: %s is %ld, not %ld\n", line, what, actual, expected);
-    std::_Exit(1);
-}
-
-struct TestStream {
-    TestStream() { OK(aclrtCreateStream(&handle)); }
-    ~TestStream() { OK(aclrtDestroyStream(handle)); }
-    operator void *() const { return handle; }
-    void *handle = nullptr;
-};
-
-struct Counter {
-    Counter() {
-        OK(aclrtMalloc(&address, sizeof(int), 0));
-        const int zero = 0;
-        OK(aclrtMemcpy(address, sizeof zero, &zero, sizeof zero, ACL_MEMCPY_HOST_TO_DEVICE));
-    }
-    ~Counter() { OK(aclrtFree(address)); }
-
-    int increment(void *stream) const {
-        const aclsimAccess access{address, nullptr, sizeof(int), 0, nullptr, nullptr, ACLSIM_WRITE};
-        const auto run = [](void *, void *const *host) -> const char * {
-            ++*static_cast<int *>(host[0]);
-            return nullptr;
-        };
-        const aclsimKernel kernel{"increment", nullptr, &access, 1, run, nullptr, nullptr, 0, 1};
-        return aclsimLaunch(&kernel, stream);
-    }
-
-    int read() const {
-        int value = -1;
-        OK(aclrtMemcpy(&value, sizeof value, address, sizeof value, ACL_MEMCPY_DEVICE_TO_HOST));
-        return value;
-    }
-
-    void *address = nullptr;
-};
-
-int make_wait(void *waiter, void *awaited) {
-    void *event = nullptr;
-    OK(aclrtCreateEvent(&event));
-    OK(aclrtRecordEvent(event, awaited));
-    const int status = aclrtStreamWaitEvent(waiter, event);
-    OK(aclrtDestroyEvent(event));
-    return status;
-}
 
 void test_footprints_against_every_byte() {
     std::mt19937 random(1);
@@ -85,6 +33,33 @@ void test_footprints_against_every_byte() {
     }
 }
 
+// The shadow's index must find what a comparison with every record would.
+void test_the_shadow_against_every_record() {
+    std::mt19937 random(2);
+    const auto draw = [&](size_t slot) {
+        int64_t sizes[2], strides[2] = {int64_t(8 + random() % 3 * 8), int64_t(1 + random() % 4)};
+        for (int64_t &size : sizes) size = 1 + random() % 3;
+        const auto address = reinterpret_cast<void *>(4096 + random() % 160);
+        return Touch{{slot, "", "", nullptr, 0},
+                     Footprint({address, nullptr, 1, 2, sizes, strides, ACLSIM_WRITE}),
+                     true};
+    };
+    Clock first, second;
+    first.set(1, 1);
+    second.set(2, 1);
+    for (int trial = 0; trial < 2000; ++trial) {
+        Shadow shadow;
+        const Touch late = draw(2);
+        bool overlaps = false;
+        for (int count = 0; count < 6; ++count) {
+            const Touch early = draw(1);
+            shadow.add(early, first);
+            overlaps |= early.footprint.shared_byte(late.footprint).has_value();
+        }
+        EXPECT(shadow.add(late, second).has_value(), overlaps);
+    }
+}
+
 void test_bad_memory_calls() {
     void *block = nullptr;
     char host[32] = {};
@@ -95,7 +70,7 @@ void test_bad_memory_calls() {
     };
     OK(upload(16, ACL_MEMCPY_HOST_TO_DEVICE));
     EXPECT(upload(17, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_RT_PARAM_INVALID);
-    EXPECT(upload(16, ACL_MEMCPY_DEVICE_TO_HOST), ACL_ERROR_RT_PARAM_INVALID);
+    EXPECT(upload(16, 99), ACL_ERROR_RT_PARAM_INVALID);
     OK(aclrtFree(block));
     EXPECT(upload(16, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_RT_PARAM_INVALID);
     EXPECT(aclrtFree(block), ACL_ERROR_RT_PARAM_INVALID);
@@ -105,7 +80,7 @@ void test_bad_memory_calls() {
 void test_capture_rules() {
     const TestStream first, second, side;
     void *graph = nullptr;
-    EXPECT(aclmdlRICaptureBegin(nullptr, 0), ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT);
+    EXPECT(aclmdlRICaptureBegin(nullptr, 0), ACL_ERROR_RT_PARAM_INVALID);
     EXPECT(aclmdlRICaptureEnd(first, &graph), ACL_ERROR_RT_STREAM_NOT_CAPTURED);
     OK(aclmdlRICaptureBegin(first, 0));
     OK(aclmdlRICaptureGetInfo(first, nullptr, &graph));
@@ -187,11 +162,14 @@ int main() {
     OK(aclInit(nullptr));
     OK(aclrtSetDevice(0));
     test_footprints_against_every_byte();
+    test_the_shadow_against_every_record();
     test_bad_memory_calls();
     test_capture_rules();
     test_streams_run_out_and_come_back();
     test_eight_threads();
     test_a_long_backlog_runs_in_order();
+    test_collectives();
+    test_the_vendors_rules();
     OK(aclFinalize());
     std::puts("all passed");
 }

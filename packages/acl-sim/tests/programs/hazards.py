@@ -4,10 +4,12 @@ import contextlib
 import ctypes
 import json
 import os
-from pathlib import Path
 
 import torch
 import torch_npu  # noqa: F401
+
+from acl_sim.check.findings import Collector
+from acl_sim.check.settling import settle
 
 runtime = ctypes.CDLL("libascendcl.so")
 main, side, third = torch.npu.current_stream(), torch.npu.Stream(), torch.npu.Stream()
@@ -72,9 +74,22 @@ def racy_copy_to_host():
 def racy_pinned_buffer_rewritten():
     x, pinned = ready(64), torch.ones(64).pin_memory()
     x.copy_(pinned, non_blocking=True)
-    main.query()  # empties the task queue
     pinned.fill_(2)
     return pinned
+
+
+def racy_download_read_early():
+    return ready(64).to("cpu", non_blocking=True).tolist()
+
+
+def racy_input_shared_with_a_replay():
+    x = ready(64)
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        kept = x.sinh()
+    graph.replay()
+    with on(side):
+        x.fill_(7)
+    return graph, kept
 
 
 def racy_inside_a_graph():
@@ -149,6 +164,27 @@ def sound_host_waits():
             pass
 
 
+def sound_halves_of_a_pinned_buffer():
+    x, pinned = ready(32), torch.ones(64).pin_memory()
+    for _ in range(2):
+        pinned[:32].copy_(x, non_blocking=True)
+        pinned[32:].fill_(2)
+        main.record_event().synchronize()
+        pinned.add_(1)
+
+
+def sound_pinned_buffer_filled_before_its_gate_opens():
+    x, pinned, gate = ready(64), torch.ones(64).pin_memory(), torch.npu.ExternalEvent()
+    with torch.npu.graph(graph := torch.npu.NPUGraph()):
+        gate.wait()
+        gate.reset()
+        x.copy_(pinned, non_blocking=True)
+    graph.replay()
+    pinned.fill_(2)
+    gate.record(side)
+    return graph, x, pinned
+
+
 def sound_disjoint_slices():
     x, y = ready(8, 8), ready(64)
     with on(side):
@@ -174,19 +210,20 @@ def sound_record_stream():
     return kept, torch.full((4096,), 7.0, device="npu")
 
 
-findings = Path(os.environ["ACL_SIM_FINDINGS"])
+collector = Collector()
+os.environ.update(collector.environment)
 outcome = {}
 for name, scenario in list(globals().items()):
     # An error on the card ends torch_npu's task queue.
     raises = ("freed_", "outside_", "stuck_") if os.environ["TASK_QUEUE_ENABLE"] == "0" else ()
     if name.startswith(("racy_", "sound_", *raises)):
-        before = findings.stat().st_size
         with (
             contextlib.suppress(RuntimeError) if name.startswith(raises) else contextlib.ExitStack()
         ):
             kept = scenario()
             torch.npu.synchronize()
+        settle()
         kept = None
         torch.npu.empty_cache()
-        outcome[name] = findings.read_bytes()[before:].decode()
+        outcome[name] = "\n".join(finding.text for finding in collector.take())
 print("\n" + json.dumps(outcome))

@@ -48,8 +48,19 @@ typedef struct {
 ACLSIM_API int aclsimLaunch(const aclsimKernel *kernel, void *stream);
 /* A `release` for callers that cannot run under the runtime's lock: sets the int at `data` to 1. */
 ACLSIM_API void aclsimMarkReleased(void *data);
-/* Under --check, the Python line that this thread is running; otherwise null. Never freed. */
+/* From inside `run`: one more access, for a kernel that learns from its data what it touches. It is
+ * checked as the declared ones are. Returns its host address, or null if it is in no allocation. */
+ACLSIM_API void *aclsimAccessNow(const aclsimAccess *access);
+/* Under --check, the user's Python lines in this thread, innermost first and one to a line;
+ * otherwise null. Never freed. */
 ACLSIM_API const char *aclsimCallSite(void);
+/* Under --check these stand around the handing of a copy or collective to another thread. That
+ * call then gets this thread's call site, and the second function waits for it to be made. */
+ACLSIM_API void aclsimExpectCall(void);
+ACLSIM_API void aclsimAwaitCall(void);
+/* For the end of a test: runs all work that can run, and lets a failed card work again. --check
+ * then starts afresh, and reports a repeated hazard again. */
+ACLSIM_API int aclsimSettle(void);
 /* Leaves the message for aclGetRecentErrMsg, and returns the code. */
 ACLSIM_API int aclsimFail(int code, const char *message);
 /* Fails, naming the call. */

@@ -7,12 +7,15 @@ import hashlib
 import os
 import platform
 import shutil
+import sys
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 from acl_sim.errors import SimulatorError
 
 ADVICE = "set ACL_SIM_CACHE to another folder"
+MANIFEST = "manifest.txt"
 
 
 def cache_root() -> Path:
@@ -39,18 +42,40 @@ def digest(*inputs: str | Path) -> str:
 def cached(name: str, key: str, fill: Callable[[Path], None]) -> Path:
     """The folder appears whole or not at all, however many processes ask at once."""
     folder = cache_root() / f"{name}-{key}"
-    if folder.exists():
+    if _is_intact(folder):
         return folder
     partial = folder.with_suffix(".partial")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with folder.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            if not folder.exists():
+            if not _is_intact(folder):
+                if folder.exists():
+                    print(f"acl-sim: {folder} is damaged, so it is built again", file=sys.stderr)
+                    shutil.rmtree(folder)
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
                 fill(partial)
+                (partial / MANIFEST).write_text(_manifest_of(partial))
                 partial.rename(folder)
     except OSError as error:
         raise SimulatorError(f"cannot build in {folder.parent} ({error}): {ADVICE}") from None
     return folder
+
+
+def _manifest_of(folder: Path) -> str:
+    paths = sorted(folder.rglob("*"))
+    return "".join(
+        f"{path.relative_to(folder)} {zlib.crc32(path.read_bytes()) if path.is_file() else ''}\n"
+        for path in paths
+        if path.name != MANIFEST and "__pycache__" not in path.parts
+    )
+
+
+def _is_intact(folder: Path) -> bool:
+    """A truncated library would end its process with a bare bus error. Extra files do no harm."""
+    try:
+        listed = (folder / MANIFEST).read_bytes().splitlines()
+        return bool(listed) and set(listed) <= set(_manifest_of(folder).encode().splitlines())
+    except OSError:
+        return False

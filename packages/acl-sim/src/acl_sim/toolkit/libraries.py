@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import sys
@@ -16,7 +17,13 @@ RUNTIME = "libascendcl.so"
 BRIDGE = "libaclsim_aten.so"
 COMPILED_OPERATORS = "libaclsim_aclop.so"
 # torch_npu opens these by name. They link the runtime, which has all that it needs from them.
-EMPTY_LIBRARIES = ("libge_runner.so", "libgraph.so", "libacl_tdt_channel.so", "libascend_hal.so")
+EMPTY_LIBRARIES = (
+    "libhcomm.so",
+    "libge_runner.so",
+    "libgraph.so",
+    "libacl_tdt_channel.so",
+    "libascend_hal.so",
+)
 CANN_SYMBOL = re.compile(r"(acl|rt[A-Z]|Msprof|Hccl)\w+")
 
 
@@ -77,7 +84,7 @@ def _compiled(name: str, sources: str, flags: Sequence[str], identity: str) -> P
     # Environments that hold the same torch share one build, wherever they lie.
     options = [flag for flag in flags if "/" not in flag]
     shared_headers = (NATIVE / "aclsim.h", NATIVE / "runtime" / "base" / "abi.h")
-    key = digest(NATIVE / sources, *shared_headers, *options, identity)
+    key = digest(NATIVE / sources, *shared_headers, *options, identity, os.environ.get("CXX", ""))
     return cached(sources, key, fill) / name
 
 

@@ -1,6 +1,7 @@
 // Host functions in stream order.
 #include <pthread.h>
 
+#include <condition_variable>
 #include <future>
 
 #include "runtime/api/objects.h"
@@ -10,11 +11,13 @@ namespace aclsim {
 namespace {
 
 using Callback = void (*)(void *);
+constexpr const char *one_kind_of_callback =
+    "a stream takes either aclrtLaunchHostFunc or a subscribed thread, not both";
 
 // Callbacks that are due, waiting for their subscribed thread to call aclrtProcessReport.
 struct Mailbox {
     std::deque<std::packaged_task<void()>> due;
-    std::condition_variable arrived;
+    std::condition_variable_any arrived;
 };
 
 std::map<uint64_t, Mailbox> &mailboxes() {
@@ -35,7 +38,7 @@ void call_on_thread(uint64_t thread, Callback callback, void *data, bool blocks)
 
 void submit_host_code(Stream &stream, const char *call, std::function<void()> code, Lock &lock) {
     if (!stream.capture && planted(Fault::early_callback, stream.device())) {
-        const auto aside = std::make_shared<Queue>(stream.device(), call);
+        const auto aside = std::make_shared<Queue>(stream.device(), false);
         scheduler().issue(*aside, make_host_function(call, std::move(code)));
         return issue_wait(*stream.queue, issue_mark(*aside));
     }
@@ -44,17 +47,21 @@ void submit_host_code(Stream &stream, const char *call, std::function<void()> co
 
 }  // namespace
 
-ACL_API int aclrtLaunchHostFunc(void *stream, Callback callback, void *data) {
+ACL_API int aclrtLaunchHostFunc(void *handle, Callback callback, void *data) {
     return enter(__func__, [&, call = __func__](Lock &lock) {
         require(callback, ACL_ERROR_RT_PARAM_INVALID, "the function is null");
-        submit_host_code(*stream_at(stream), call, [=] { callback(data); }, lock);
+        const auto stream = working_stream_at(handle);
+        require(!stream->callback_thread, ACL_ERROR_RT_STREAM_SUBSCRIBE, one_kind_of_callback);
+        stream->has_host_functions = true;
+        submit_host_code(*stream, call, [=] { callback(data); }, lock);
     });
 }
 
 ACL_API int aclrtLaunchCallback(Callback callback, void *data, int blocking, void *handle) {
     return enter(__func__, [&, call = __func__](Lock &lock) {
         require(callback, ACL_ERROR_RT_PARAM_INVALID, "the function is null");
-        const auto stream = stream_at(handle);
+        const auto stream = working_stream_at(handle);
+        require(!stream->has_host_functions, ACL_ERROR_RT_STREAM_SUBSCRIBE, one_kind_of_callback);
         require(stream->callback_thread.has_value(), ACL_ERROR_RT_STREAM_NO_CB_REG,
                 "no thread is subscribed to the stream");
         const uint64_t thread = *stream->callback_thread;
@@ -66,7 +73,9 @@ ACL_API int aclrtLaunchCallback(Callback callback, void *data, int blocking, voi
 
 ACL_API int aclrtSubscribeReport(uint64_t thread, void *handle) {
     return enter(__func__, [&] {
-        auto &subscribed = stream_at(handle)->callback_thread;
+        const auto stream = stream_at(handle);
+        require(!stream->has_host_functions, ACL_ERROR_RT_STREAM_SUBSCRIBE, one_kind_of_callback);
+        auto &subscribed = stream->callback_thread;
         require(!subscribed, ACL_ERROR_RT_STREAM_SUBSCRIBE,
                 "a thread is already subscribed to the stream");
         subscribed = thread;

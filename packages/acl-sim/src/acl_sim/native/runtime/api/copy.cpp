@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "runtime/api/objects.h"
+#include "runtime/base/python.h"
 #include "runtime/device/races.h"
 #include "runtime/device/work.h"
 
@@ -30,22 +31,35 @@ void validate(const Transfer &transfer, const Actor &actor) {
             "the copy is longer than its destination");
     validate_range(transfer.to, transfer.size, actor);
     validate_range(transfer.from, transfer.size, actor);
-    static_assert(ACL_MEMCPY_DEVICE_TO_DEVICE ==
-                  ACL_MEMCPY_HOST_TO_DEVICE + ACL_MEMCPY_DEVICE_TO_HOST);
-    const int actual = Memory::is_device_address(transfer.to) * ACL_MEMCPY_HOST_TO_DEVICE +
-                       Memory::is_device_address(transfer.from) * ACL_MEMCPY_DEVICE_TO_HOST;
-    // Pinned memory can be mapped for the card, so it may stand on either side.
-    const bool could_be_either = !is_pageable(transfer.to) && !is_pageable(transfer.from) &&
-                                 transfer.kind == ACL_MEMCPY_DEVICE_TO_DEVICE;
-    require(transfer.kind >= ACL_MEMCPY_DEFAULT || transfer.kind == actual || could_be_either,
+    require(transfer.kind >= ACL_MEMCPY_HOST_TO_HOST &&
+                transfer.kind <= ACL_MEMCPY_INTER_DEVICE_TO_DEVICE,
+            ACL_ERROR_RT_PARAM_INVALID, "the kind of copy is unknown");
+}
+
+// The runtime corrects the direction where it knows both addresses, and checks it otherwise.
+void validate_asynchronous_direction(const Transfer &transfer) {
+    const bool to_device = Memory::is_device_address(transfer.to);
+    const bool from_device = Memory::is_device_address(transfer.from);
+    require(to_device || from_device, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+            "there is no asynchronous copy from host memory to host memory");
+    if (!is_pageable(transfer.to) && !is_pageable(transfer.from)) return;
+    const int actual = to_device ? ACL_MEMCPY_HOST_TO_DEVICE : ACL_MEMCPY_DEVICE_TO_HOST;
+    require(transfer.kind == actual || transfer.kind >= ACL_MEMCPY_DEFAULT,
             ACL_ERROR_RT_PARAM_INVALID, "the addresses do not match the direction of the copy");
+}
+
+// A card would let the copy through. Failing here puts the kernel's failure into the exception of
+// `.cpu()`, which otherwise gives only a number.
+void require_card_not_stopped(const void *address) {
+    const Region *region = memory().find(address);
+    if (region && region->device != on_host) scheduler().require_not_stopped(region->device);
 }
 
 void *touch_from_host(const void *address, size_t size, bool writes, const Actor &host) {
     if (is_pageable(address)) return const_cast<void *>(address);
     const Footprint footprint(address, size);
     Region &region = memory().holding(footprint, host);
-    region.writes += writes;
+    if (writes) ++region.writes;
     check_host_access(region, footprint, writes, host);
     return region.host_address(footprint.begin());
 }
@@ -62,25 +76,30 @@ int copy(const char *call, const Transfer &transfer) {
         require_unsafe_calls_allowed();
         if (transfer.size == 0) return;
         validate(transfer, host_actor(call, call_site));
+        require_card_not_stopped(transfer.from);
+        require_card_not_stopped(transfer.to);
         copy_now(transfer, host_actor(call, call_site));
     });
 }
 
 int copy_async(const char *call, const Transfer &transfer, void *handle) {
-    const char *call_site = aclsimCallSite();
+    const HandedCall handed;
+    const char *call_site = handed.call_site;
     return enter(call, [&](Lock &lock) {
-        const auto stream = stream_at(handle);
+        const auto stream = working_stream_at(handle);
         if (transfer.size == 0) return;
         validate(transfer, host_actor(call, call_site));
+        validate_asynchronous_direction(transfer);
+        if (transfer.to == transfer.from) return;
         if (!is_pageable(transfer.to) && !is_pageable(transfer.from)) {
-            const bool is_stored = stream->capture || stream->updated_group;
-            return submit(
-                *stream, make_copy(transfer.to, transfer.from, transfer.size, call_site, is_stored),
-                lock);
+            const auto copy = make_copy(transfer.to, transfer.from, transfer.size, call_site);
+            return submit(*stream, copy, lock);
         }
         // The card cannot reach pageable memory, so the call turns synchronous.
-        require_unsafe_calls_allowed(ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC);
+        require(!stream->capture, ACL_ERROR_RT_PARAM_INVALID,
+                "a copy of pageable memory cannot be captured; pin the memory");
         synchronize(*stream, lock);
+        require_unsafe_calls_allowed(ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC);
         copy_now(transfer, host_actor(call, call_site));
     });
 }
@@ -147,7 +166,7 @@ ACL_API int aclrtMemsetAsync(void *to, size_t capacity, int32_t value, size_t si
                 "the fill is longer than its destination");
         if (size == 0) return;
         memory().holding({to, size}, host_actor(call, call_site));
-        submit(*stream_at(stream), make_fill(to, value, size, call_site), lock);
+        submit(*working_stream_at(stream), make_fill(to, value, size, call_site), lock);
     });
 }
 

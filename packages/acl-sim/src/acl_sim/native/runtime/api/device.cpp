@@ -7,6 +7,7 @@
 
 #include "runtime/api/objects.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/memory.h"
 
 namespace aclsim {
 namespace {
@@ -17,6 +18,13 @@ bool is_initialised = false;
 void activate(int device) {
     card_at(device).is_active = true;
     thread_device = device;
+}
+
+int device_of_context(void *context) {
+    for (size_t device = 0; device < objects().cards.size(); ++device) {
+        if (context == &card_at(device)) return device;
+    }
+    fail(ACL_ERROR_RT_CONTEXT_NULL, context, " is not a context");
 }
 
 // A preloaded hook finds the real function with RTLD_NEXT, which searches the global scope only.
@@ -70,6 +78,12 @@ int current_device() {
     return thread_device;
 }
 
+void require_feature(bool is_present, const char *feature) {
+    if (is_present) return;
+    fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "an ", settings().soc, " with driver ",
+         settings().driver, " has no ", feature);
+}
+
 ACL_API int aclInit(const char *configuration) {
     join_global_scope();
     return enter(__func__, [&] {
@@ -83,6 +97,20 @@ ACL_API int aclFinalize() {
     return enter(__func__, [&](Lock &lock) {
         scheduler().try_to_reach(scheduler().all_work(), lock, false);  // it may hold findings
         is_initialised = false;
+    });
+}
+
+ACL_API int aclsimSettle() {
+    return enter(__func__, [&](Lock &lock) {
+        scheduler().try_to_reach(scheduler().all_work(), lock);
+        Clock all;
+        for (const auto &[handle, stream] : objects().streams) all.join(stream->queue->clock);
+        scheduler().host_has_seen(all);
+        for (size_t device = 0; device < objects().cards.size(); ++device) {
+            scheduler().reset_card(device);
+        }
+        memory().forget_accesses();
+        forget_reported_findings();
     });
 }
 
@@ -114,7 +142,22 @@ ACL_API int aclrtResetDevice(int32_t device) {
         const bool has_graphs = objects().graphs.begin() != objects().graphs.end();
         if (has_graphs && planted(Fault::crash_at_exit, device)) std::abort();
         scheduler().try_to_reach(scheduler().all_work(device), lock, false);
+        scheduler().reset_card(device);
         if (thread_device == device) thread_device = -1;
+    });
+}
+
+// All contexts of a card are the same one.
+ACL_API int aclrtCreateContext(void **context, int32_t device) {
+    return enter(__func__, [&] {
+        output(context) = &card_at(device);
+        activate(device);
+    });
+}
+
+ACL_API int aclrtDestroyContext(void *context) {
+    return enter(__func__, [&] {
+        if (device_of_context(context) == thread_device) thread_device = -1;
     });
 }
 
@@ -123,12 +166,7 @@ ACL_API int aclrtGetCurrentContext(void **context) {
 }
 
 ACL_API int aclrtSetCurrentContext(void *context) {
-    return enter(__func__, [&] {
-        for (size_t device = 0; device < objects().cards.size(); ++device) {
-            if (context == &card_at(device)) return activate(device);
-        }
-        fail(ACL_ERROR_RT_CONTEXT_NULL, context, " is not a context");
-    });
+    return enter(__func__, [&] { activate(device_of_context(context)); });
 }
 
 ACL_API int aclrtGetPrimaryCtxState(int32_t device, uint32_t *, int32_t *active) {

@@ -13,14 +13,11 @@ thread_local int thread_capture_mode = ACL_MODEL_RI_CAPTURE_MODE_GLOBAL;
 // It takes effect in the order of its stream, so a replay must be made to wait for it.
 struct GroupUpdate : Action {
     std::shared_ptr<TaskGroup> group;
-    std::vector<std::shared_ptr<Action>> replacements;
+    TaskGroup::Kernels replacements;
 
     const char *name() const override { return "aclmdlRICaptureTaskUpdateEnd"; }
     void perform(Queue &queue, const Task &, Lock &) override {
-        if (planted(Fault::ignored_update, queue.device)) return;
-        for (size_t index = 0; index < replacements.size(); ++index) {
-            group->tasks[index]->current = replacements[index];
-        }
+        if (!planted(Fault::ignored_update, queue.device)) group->replace(replacements);
     }
 };
 
@@ -33,6 +30,16 @@ std::shared_ptr<Graph> finished_graph(void *handle) {
     const auto graph = objects().graphs.at(handle);
     require(graph->state == Graph::State::finished, ACL_ERROR_RT_MODEL_CAPTURED,
             "the graph is still being captured");
+    return graph;
+}
+
+// A graph belongs to its card's context, which must be current and must not have been reset.
+std::shared_ptr<Graph> graph_of_this_context(void *handle) {
+    require(card_at(current_device()).is_active, ACL_ERROR_RT_CONTEXT_NULL,
+            "the card has been reset");
+    auto graph = finished_graph(handle);
+    require(graph->device == current_device(), ACL_ERROR_RT_MODEL_CONTEXT,
+            "the graph is on another card than this thread's current one");
     return graph;
 }
 
@@ -61,7 +68,8 @@ void require_capture_can_end(const Stream &stream) {
                 graph.capturing_thread == std::this_thread::get_id(),
             ACL_ERROR_RT_STREAM_CAPTURE_WRONG_THREAD, "the capture began in another thread");
     require_valid_capture(stream);
-    require(!stream.open_group, ACL_ERROR_STREAM_TASK_GROUP_STATUS, "a task group is still open");
+    require(graph.open_task_groups == 0, ACL_ERROR_STREAM_TASK_GROUP_STATUS,
+            "a task group is still open");
     graph.require_joined();
 }
 
@@ -97,10 +105,10 @@ ACL_API int aclmdlRICaptureThreadExchangeMode(int *mode) {
 
 ACL_API int aclmdlRICaptureBegin(void *handle, int mode) {
     return enter(__func__, [&] {
-        const auto stream = stream_at(handle);
+        require_feature(settings().features.graphs, "graph capture");
+        require(handle, ACL_ERROR_RT_PARAM_INVALID, "the default stream cannot be captured");
+        const auto stream = working_stream_at(handle);
         require_capture_mode(mode);
-        require(!stream->is_default, ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT,
-                "the default stream cannot be captured");
         require_not_capturing(*stream);
         const auto graph = std::make_shared<Graph>(stream->device(), mode);
         stream->lane = graph->add_lane(*stream->queue);
@@ -112,6 +120,7 @@ ACL_API int aclmdlRICaptureBegin(void *handle, int mode) {
 
 ACL_API int aclmdlRICaptureGetInfo(void *handle, int *status, void **graph) {
     return enter(__func__, [&] {
+        require_feature(settings().features.graphs, "graph capture");
         const auto capture = stream_at(handle)->capture;
         if (graph) *graph = capture ? capture->handle : nullptr;
         if (!status) return;
@@ -150,19 +159,17 @@ ACL_API int aclmdlRIGetId(void *handle, uint32_t *id) {
 
 ACL_API int aclmdlRIExecuteAsync(void *handle, void *stream_handle) {
     return enter(__func__, [&](Lock &lock) {
-        const auto graph = finished_graph(handle);
-        const auto stream = stream_at(stream_handle);
+        const auto graph = graph_of_this_context(handle);
+        const auto stream = working_stream_at(stream_handle);
         require_not_capturing(*stream);
-        require(stream->device() == graph->device, ACL_ERROR_RT_STREAM_CONTEXT,
-                "the stream is on another card");
         graph->replay(*stream->queue);
-        scheduler().advance(lock);
+        scheduler().advance(*stream->queue, lock);
     });
 }
 
 ACL_API int aclmdlRIDestroy(void *handle) {
     return enter(__func__, [&](Lock &lock) {
-        const auto replays = finished_graph(handle)->replays_under_way();
+        const auto replays = graph_of_this_context(handle)->replays_under_way();
         require(scheduler().wait_for(replays, lock, deadline_after(destroy_waits_ms)),
                 ACL_ERROR_RT_MODEL_RUNNING, "the graph is still running");
         for (const Position &lane : replays) scheduler().host_has_seen(lane.queue->clock);
@@ -186,6 +193,7 @@ ACL_API int aclmdlRICaptureTaskGrpBegin(void *handle) {
         require(!stream->open_group, ACL_ERROR_STREAM_TASK_GROUP_STATUS,
                 "a task group is already open");
         stream->open_group = std::make_shared<TaskGroup>();
+        ++stream->capture->open_task_groups;
     });
 }
 
@@ -195,7 +203,12 @@ ACL_API int aclmdlRICaptureTaskGrpEnd(void *handle, void **group) {
         const auto stream = stream_at(handle);
         require(stream->open_group != nullptr, ACL_ERROR_STREAM_TASK_GROUP_STATUS,
                 "no task group is open");
-        result = objects().task_groups.add(std::move(stream->open_group));
+        auto closed = std::move(stream->open_group);
+        --stream->capture->open_task_groups;
+        const int error = stream->capture->task_group_error;
+        require(error == ACL_SUCCESS, error, "a task was refused while a task group was open");
+        require_valid_capture(*stream);
+        result = objects().task_groups.add(std::move(closed));
         stream->capture->task_groups.push_back(result);
     });
 }
@@ -221,15 +234,11 @@ ACL_API int aclmdlRICaptureTaskUpdateEnd(void *handle) {
         update->group.swap(stream->updated_group);
         update->replacements.swap(stream->replacements);
         update->group->is_being_updated = false;
-        const auto &tasks = update->group->tasks;
-        const auto same_type = [](auto &task, auto &replacement) {
-            const Action &before = *task->current, &after = *replacement;
-            return typeid(before) == typeid(after);
-        };
-        require(std::equal(tasks.begin(), tasks.end(), update->replacements.begin(),
-                           update->replacements.end(), same_type),
-                ACL_ERROR_RT_INTERNAL_ERROR,
-                "an update must keep the number and the types of the group's tasks");
+        const size_t count = TaskGroup::count(update->replacements);
+        if (count != update->group->kernel_count()) {
+            fail(ACL_ERROR_RT_INTERNAL_ERROR, "the update launches ", count,
+                 " kernels, but the task group holds ", update->group->kernel_count());
+        }
         submit(*stream, update, lock);
     });
 }

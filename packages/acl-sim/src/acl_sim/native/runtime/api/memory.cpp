@@ -1,13 +1,26 @@
 // Allocation.
 #include <unistd.h>
 
+#include <cstdio>
+
 #include "runtime/api/objects.h"
 #include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
 #include "runtime/device/races.h"
+#include "runtime/device/sharing.h"
+#include "runtime/job/usage.h"
 
 namespace aclsim {
 namespace {
+
+constexpr size_t huge_page_bytes = 2 << 20;
+constexpr size_t export_key_bytes = 65;
+
+// The addresses at which each key was imported.
+std::multimap<std::string, void *> &imported_keys() {
+    static auto &addresses = *new std::multimap<std::string, void *>;
+    return addresses;
+}
 
 Handles<PhysicalMemory> &physical_handles() {
     static auto &handles =
@@ -70,6 +83,15 @@ ACL_API int aclrtHostRegister(void *address, uint64_t size, int, void **on_devic
     return status != ACL_SUCCESS ? status : enter(__func__, [&] { output(on_device) = address; });
 }
 
+ACL_API int aclrtHostGetDevicePointer(void *address, void **on_device, uint32_t) {
+    return enter(__func__, [&] {
+        const Region *region = memory().find(address);
+        require(region && region->device == on_host && !region->freed, ACL_ERROR_RT_PARAM_INVALID,
+                "the address is not in pinned or registered memory");
+        output(on_device) = address;
+    });
+}
+
 ACL_API int aclrtHostUnregister(void *address) {
     {
         const Lock lock(runtime_mutex());
@@ -81,7 +103,8 @@ ACL_API int aclrtHostUnregister(void *address) {
 
 ACL_API int aclrtGetMemInfo(int, size_t *free, size_t *total) {
     return enter(__func__, [&] {
-        output(free) = settings().memory - memory().used(current_device());
+        const uint64_t used = used_by_job(Resource::memory, current_device());
+        output(free) = settings().memory - std::min(used, settings().memory);
         output(total) = settings().memory;
     });
 }
@@ -125,6 +148,16 @@ ACL_API int aclrtMallocPhysical(void **handle, size_t size, const aclrtPhysicalM
     });
 }
 
+ACL_API int aclrtMemGetAllocationGranularity(const aclrtPhysicalMemProp *properties, int option,
+                                             size_t *granularity) {
+    return enter(__func__, [&] {
+        require(properties, ACL_ERROR_RT_PARAM_INVALID, "the properties are null");
+        require(option >= 0 && option <= ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED,
+                ACL_ERROR_RT_PARAM_INVALID, "the kind of granularity is unknown");
+        output(granularity) = huge_page_bytes;
+    });
+}
+
 ACL_API int aclrtFreePhysical(void *handle) {
     return enter(__func__, [&] {
         physical_handles().at(handle);
@@ -145,6 +178,63 @@ ACL_API int aclrtUnmapMem(void *address) {
         require(region, ACL_ERROR_RT_PARAM_INVALID, "the address is not inside a reservation");
         const uint64_t size = memory().unmap(*region, reinterpret_cast<uintptr_t>(address));
         check_host_access(*region, {address, size}, true, host_actor(call, nullptr));
+    });
+}
+
+// Any process may import what is exported: lists of allowed processes are not enforced.
+ACL_API int aclrtIpcMemGetExportKey(void *address, size_t size, char *key, size_t length,
+                                    uint64_t) {
+    return enter(__func__, [&] {
+        require(key && length >= export_key_bytes, ACL_ERROR_RT_PARAM_INVALID,
+                "the buffer for the key is too short");
+        Region &region = memory().starting_at(address, Region::Kind::device);
+        require(size <= region.size, ACL_ERROR_RT_PARAM_INVALID,
+                "the range is longer than its allocation");
+        if (!region.exported) {
+            region.exported = std::make_shared<Export>(memory().make_shareable(region), 0,
+                                                       region.size, region.device);
+        }
+        std::fill_n(key, length, '\0');
+        std::to_string(region.exported->handle).copy(key, length - 1);
+    });
+}
+
+ACL_API int aclrtIpcMemImportByKey(void **address, const char *key, uint64_t) {
+    return enter(__func__, [&] {
+        void *&result = output(address);
+        require(key, ACL_ERROR_RT_PARAM_INVALID, "the key is null");
+        const auto physical = import_memory(std::strtoull(key, nullptr, 10), {});
+        result = reinterpret_cast<void *>(memory().import(*physical).begin);
+        imported_keys().emplace(key, result);
+    });
+}
+
+// The exporter closes its key too. Its memory stays shareable until it is freed.
+ACL_API int aclrtIpcMemClose(const char *key) {
+    return enter(__func__, [&, call = __func__] {
+        require(key, ACL_ERROR_RT_PARAM_INVALID, "the key is null");
+        if (const auto imported = imported_keys().extract(key)) {
+            memory().release(memory().starting_at(imported.mapped(), Region::Kind::imported), call);
+        }
+    });
+}
+
+ACL_API int aclrtMemExportToShareableHandle(void *handle, int, uint64_t, uint64_t *shareable) {
+    return enter(__func__, [&] {
+        PhysicalMemory &physical = *physical_handles().at(handle);
+        if (!physical.exported) {
+            physical.exported = std::make_shared<Export>(physical.file, physical.file_offset,
+                                                         physical.size, physical.device);
+        }
+        output(shareable) = physical.exported->handle;
+    });
+}
+
+ACL_API int aclrtMemImportFromShareableHandle(uint64_t shareable, int32_t device, void **handle) {
+    return enter(__func__, [&] {
+        card_at(device);
+        void *&result = output(handle);
+        result = physical_handles().add(import_memory(shareable, device));
     });
 }
 

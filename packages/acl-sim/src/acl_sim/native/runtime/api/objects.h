@@ -12,9 +12,11 @@ struct Stream {
     std::shared_ptr<Graph> capture = nullptr;
     size_t lane = 0;
     std::shared_ptr<TaskGroup> open_group = nullptr, updated_group = nullptr;
-    std::vector<std::shared_ptr<Action>> replacements = {};
+    TaskGroup::Kernels replacements = {};
 
     std::optional<uint64_t> callback_thread = {};
+    bool has_host_functions = false;
+    uint32_t overflow_switch = 0;
     uint64_t polled_at = 0;
     unsigned polls = 0;
     std::map<int, uint32_t> core_limits = {};
@@ -42,11 +44,17 @@ Objects &objects();
 // In api_device.cpp.
 Card &card_at(int device);
 int current_device();
+void require_feature(bool is_present, const char *feature);
 
 // In api_stream.cpp. A null handle is the current card's default stream.
 std::shared_ptr<Stream> stream_at(void *handle);
+// The stream, if this thread may give it work: it is on the current card, which has not stopped.
+std::shared_ptr<Stream> working_stream_at(void *handle);
 // Queues the task, or stores it if the stream is capturing or updating.
 void submit(Stream &stream, std::shared_ptr<Action> action, Lock &lock);
+// Fails if a task group forbids the stream a task that is not a kernel, or any task.
+void require_task_groups_allow(Stream &stream, bool is_kernel);
+void require_valid_timeout(int timeout_ms);
 void synchronize(Stream &stream, Lock &lock, int timeout_ms = -1);
 void require_not_capturing(const Stream &stream);
 

@@ -9,7 +9,6 @@ namespace aclsim {
 namespace {
 
 constexpr const char *cann_version = "9.0.0";
-constexpr const char *driver_version = "26.0.0";
 
 std::map<int, std::string> &compile_options() {
     static auto &options = *new std::map<int, std::string>{{ACL_OP_JIT_COMPILE, "disable"}};
@@ -18,11 +17,6 @@ std::map<int, std::string> &compile_options() {
 
 std::map<int, int64_t> &system_options() {
     static auto &options = *new std::map<int, int64_t>;
-    return options;
-}
-
-std::map<int, int32_t> &collective_options() {
-    static auto &options = *new std::map<int, int32_t>;
     return options;
 }
 
@@ -55,7 +49,7 @@ uint32_t stream_cores(void *handle, int type) {
 ACL_API int aclsysGetVersionStr(char *package, char *version) {
     return enter(__func__, [&] {
         const bool is_driver = package && std::strcmp(package, "driver") == 0;
-        std::strcpy(&output(version), is_driver ? driver_version : cann_version);
+        std::strcpy(&output(version), is_driver ? settings().driver.c_str() : cann_version);
     });
 }
 
@@ -63,7 +57,7 @@ ACL_API int aclsysGetCANNVersion(int package, aclCANNPackageVersion *version) {
     return enter(__func__, [&] {
         output(version) = {};
         std::strcpy(version->version,
-                    package == ACL_PKG_NAME_DRIVER ? driver_version : cann_version);
+                    package == ACL_PKG_NAME_DRIVER ? settings().driver.c_str() : cann_version);
         auto &parts = version->parts;
         std::sscanf(version->version, "%9[0-9].%9[0-9].%9[0-9]", parts[0], parts[1], parts[2]);
     });
@@ -73,7 +67,9 @@ ACL_API int aclGetCannAttribute(int attribute, int32_t *value) {
     return enter(__func__, [&] {
         require(attribute >= ACL_CANN_ATTR_INF_NAN && attribute <= ACL_CANN_ATTR_JIT_COMPILE,
                 ACL_ERROR_RT_PARAM_INVALID, "the attribute is unknown");
-        output(value) = attribute != ACL_CANN_ATTR_JIT_COMPILE;
+        const Features &features = settings().features;
+        output(value) = (attribute == ACL_CANN_ATTR_INF_NAN && features.inf_nan) ||
+                        (attribute == ACL_CANN_ATTR_BF16 && features.bfloat16);
     });
 }
 
@@ -113,18 +109,10 @@ ACL_API int aclrtCtxGetSysParamOpt(int option, int64_t *value) {
     return aclrtGetSysParamOpt(option, value);
 }
 
-// torch_npu sets HCCL's determinism with every card's, even if it never starts a collective.
-ACL_API int HcclSetConfig(int option, int32_t value) {
-    return enter(__func__, [&] { collective_options()[option] = value; });
-}
-
-ACL_API int HcclGetConfig(int option, int32_t *value) {
-    return enter(__func__, [&] { output(value) = collective_options()[option]; });
-}
-
+// The older chips can only saturate. There the mode is accepted, but overflow still gives infinity.
 ACL_API int aclrtSetDeviceSatMode(int mode) {
-    return mode == ACL_RT_OVERFLOW_MODE_INFNAN ? ACL_SUCCESS
-                                               : aclsimNotModelled("saturating arithmetic");
+    const bool is_accepted = mode == ACL_RT_OVERFLOW_MODE_INFNAN || !settings().features.inf_nan;
+    return is_accepted ? ACL_SUCCESS : aclsimNotModelled("saturating arithmetic");
 }
 
 // Simulated time has no meaning, so no kernel or wait ever exceeds these.
@@ -134,10 +122,6 @@ ACL_API int aclrtSetOpWaitTimeout(uint32_t) { return ACL_SUCCESS; }
 
 ACL_API int aclrtSetOpExecuteTimeOutV2(uint64_t timeout, uint64_t *actual) {
     return enter(__func__, [&] { output(actual) = timeout; });
-}
-
-ACL_API int aclrtSetStreamAttribute(void *stream, int, void *) {
-    return enter(__func__, [&] { stream_at(stream); });
 }
 
 ACL_API int aclrtGetDeviceResLimit(int32_t device, int type, uint32_t *cores) {

@@ -1,5 +1,6 @@
 // Streams: creating them, giving them work, and waiting for it.
 #include "runtime/api/objects.h"
+#include "runtime/base/python.h"
 #include "runtime/base/settings.h"
 #include "runtime/device/work.h"
 
@@ -7,7 +8,7 @@ namespace aclsim {
 namespace {
 
 std::shared_ptr<Stream> new_stream(int device) {
-    return std::make_shared<Stream>(Stream{std::make_shared<Queue>(device, "")});
+    return std::make_shared<Stream>(Stream{std::make_shared<Queue>(device, true)});
 }
 
 int destroy_stream(const char *call, void *handle, bool waits) {
@@ -27,6 +28,7 @@ int destroy_stream(const char *call, void *handle, bool waits) {
 
 int synchronize_device(const char *call, int timeout_ms) {
     return enter(call, [&](Lock &lock) {
+        require_valid_timeout(timeout_ms);
         const int device = current_device();
         std::vector<std::shared_ptr<Queue>> queues;
         for (const auto &[handle, stream] : objects().streams) {
@@ -45,6 +47,25 @@ int synchronize_device(const char *call, int timeout_ms) {
     });
 }
 
+// The first kernel beyond the group's count is refused, and those before it stay.
+void add_to_update(Stream &stream, std::shared_ptr<Action> kernel) {
+    require_feature(settings().features.task_updates, "task updates");
+    const size_t count = TaskGroup::count(stream.replacements) + kernel->kernel_count();
+    if (count > stream.updated_group->kernel_count()) {
+        fail(ACL_ERROR_RT_INTERNAL_ERROR, "the update launches ", count,
+             " kernels, but the task group holds ", stream.updated_group->kernel_count());
+    }
+    stream.replacements.push_back(std::move(kernel));
+}
+
+// One stream's choice holds for all of its context.
+void set_failure_mode(void *handle, uint64_t mode) {
+    const int device = stream_at(handle)->device();
+    require(mode == ACL_CONTINUE_ON_FAILURE || mode == ACL_STOP_ON_FAILURE,
+            ACL_ERROR_RT_PARAM_INVALID, "the failure mode is unknown");
+    if (mode == ACL_STOP_ON_FAILURE && !settings().lenient) scheduler().stop_on_failure(device);
+}
+
 }  // namespace
 
 std::shared_ptr<Stream> stream_at(void *handle) {
@@ -58,27 +79,57 @@ std::shared_ptr<Stream> stream_at(void *handle) {
     return stream;
 }
 
+std::shared_ptr<Stream> working_stream_at(void *handle) {
+    auto stream = stream_at(handle);
+    if (stream->device() != current_device()) {
+        fail(ACL_ERROR_RT_STREAM_CONTEXT, "the stream is on card ", stream->device(),
+             ", but this thread's current card is ", current_device());
+    }
+    scheduler().require_not_stopped(stream->device());
+    return stream;
+}
+
+void require_valid_timeout(int timeout_ms) {
+    require(timeout_ms > 0 || timeout_ms == -1, ACL_ERROR_RT_PARAM_INVALID,
+            "a timeout is positive, or -1 for none");
+}
+
+void require_task_groups_allow(Stream &stream, bool is_kernel) {
+    const auto refuse = [&](int code, const char *cause) {
+        if (stream.capture) stream.capture->task_group_error = code;
+        fail(code, cause);
+    };
+    if (!is_kernel && (stream.open_group || stream.updated_group)) {
+        refuse(ACL_ERROR_RT_TASK_TYPE_NOT_SUPPORT, "a task group may hold only kernels");
+    }
+    if (stream.capture && !stream.open_group && stream.capture->open_task_groups > 0) {
+        refuse(ACL_ERROR_STREAM_TASK_GROUP_INTR,
+               "another stream of the capture has a task group open");
+    }
+}
+
 void require_not_capturing(const Stream &stream) {
     require(!stream.capture, ACL_ERROR_RT_STREAM_CAPTURED,
             "a stream that it concerns is being captured");
 }
 
 void submit(Stream &stream, std::shared_ptr<Action> action, Lock &lock) {
-    if (stream.updated_group) return stream.replacements.push_back(std::move(action));
+    require_task_groups_allow(stream, action->kernel_count() > 0);
+    if (stream.updated_group) return add_to_update(stream, std::move(action));
     if (!stream.capture) {
+        // Whoever launches a Python kernel from Python can run such kernels too.
+        const bool runs_host_code =
+            action->is_host_code() && action->kernel_count() > 0 && may_take_the_gil();
         scheduler().issue(*stream.queue, std::move(action));
-        return scheduler().advance(lock);
+        return scheduler().advance(*stream.queue, lock, runs_host_code);
     }
     require_valid_capture(stream);
-    if (stream.open_group) {
-        require(dynamic_cast<Work *>(action.get()), ACL_ERROR_STREAM_TASK_GROUP_INTR,
-                "a task group may hold only kernels and copies");
-        action = stream.open_group->tasks.emplace_back(std::make_shared<Replaceable>(action));
-    }
+    if (stream.open_group) action = stream.open_group->add(std::move(action));
     stream.capture->add_task(stream.lane, std::move(action));
 }
 
 void synchronize(Stream &stream, Lock &lock, int timeout_ms) {
+    require_valid_timeout(timeout_ms);
     if (!planted(Fault::accept_sync, stream.device())) require_not_capturing(stream);
     Position end = stream.queue->end();
     if (!end.is_reached() && planted(Fault::early_stream_sync, stream.device())) --end.count;
@@ -101,6 +152,27 @@ ACL_API int aclrtDestroyStream(void *handle) { return destroy_stream(__func__, h
 
 ACL_API int aclrtDestroyStreamForce(void *handle) {
     return destroy_stream(__func__, handle, false);
+}
+
+ACL_API int aclrtSetStreamFailureMode(void *handle, uint64_t mode) {
+    return enter(__func__, [&] { set_failure_mode(handle, mode); });
+}
+
+// The other attributes tag a stream for the profiler, or choose its priority: no order is promised.
+ACL_API int aclrtSetStreamAttribute(void *handle, int attribute, uint64_t *value) {
+    return enter(__func__, [&] {
+        stream_at(handle);
+        require(value, ACL_ERROR_RT_PARAM_INVALID, "the value is null");
+        if (attribute == ACL_STREAM_ATTR_FAILURE_MODE) set_failure_mode(handle, *value);
+    });
+}
+
+ACL_API int aclrtSetStreamOverflowSwitch(void *handle, uint32_t flag) {
+    return enter(__func__, [&] { stream_at(handle)->overflow_switch = flag; });
+}
+
+ACL_API int aclrtGetStreamOverflowSwitch(void *handle, uint32_t *flag) {
+    return enter(__func__, [&] { output(flag) = stream_at(handle)->overflow_switch; });
 }
 
 ACL_API int aclrtStreamGetId(void *handle, int32_t *id) {
@@ -129,6 +201,7 @@ ACL_API int aclrtStreamQuery(void *handle, int *status) {
         if (stream->queue->finished >= stream->polled_at) stream->polls = 0;
         stream->polled_at = end.count;
         const bool is_idle = scheduler().poll(end, stream->polls, lock);
+        scheduler().require_not_stopped(stream->device());
         if (is_idle) scheduler().host_has_seen(stream->queue->clock);
         output(status) = is_idle ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
     });
@@ -137,7 +210,7 @@ ACL_API int aclrtStreamQuery(void *handle, int *status) {
 ACL_API int aclsimLaunch(const aclsimKernel *kernel, void *handle) {
     return enter(kernel->name, [&](Lock &lock) {
         const auto work = make_kernel(*kernel);
-        submit(*stream_at(handle), work, lock);
+        submit(*working_stream_at(handle), work, lock);
     });
 }
 

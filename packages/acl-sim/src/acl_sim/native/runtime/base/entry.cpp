@@ -17,8 +17,8 @@ thread_local bool message_is_unread = false;
 
 }  // namespace
 
-std::mutex &runtime_mutex() {
-    static std::mutex &mutex = *new std::mutex;
+RuntimeMutex &runtime_mutex() {
+    static RuntimeMutex &mutex = *new RuntimeMutex;
     return mutex;
 }
 
@@ -43,11 +43,9 @@ ACL_API int aclsimFail(int code, const char *message) {
 }
 
 ACL_API int aclsimNotModelled(const char *name) {
-    const bool is_collective = std::strncmp(name, "Hccl", 4) == 0;
-    const char *advice = is_collective ? ": collectives (HCCL) are out of the simulator's scope"
-                                       : "; `acl-sim ops` lists the operators that are";
-    const bool has_advice = is_collective || std::strncmp(name, "aclnn", 5) == 0;
-    const std::string message = text(name, " is not modelled", has_advice ? advice : "");
+    const bool is_operator = std::strncmp(name, "aclnn", 5) == 0;
+    const char *advice = is_operator ? "; `acl-sim ops` lists the operators that are" : "";
+    const std::string message = text(name, " is not modelled", advice);
     // Not every caller shows the recent error message.
     std::fprintf(stderr, "acl-sim: %s\n", message.c_str());
     // For "not supported", torch_npu would blame the driver and the firmware.

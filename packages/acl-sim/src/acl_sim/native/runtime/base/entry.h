@@ -11,8 +11,26 @@
 
 namespace aclsim {
 
-using Lock = std::unique_lock<std::mutex>;
-std::mutex &runtime_mutex();
+// It knows its owner, since a page fault or a kernel may enter the runtime with it held or not.
+class RuntimeMutex {
+public:
+    void lock() {
+        mutex_.lock();
+        is_held_here_ = true;
+    }
+    void unlock() {
+        is_held_here_ = false;
+        mutex_.unlock();
+    }
+    static bool is_held_by_this_thread() { return is_held_here_; }
+
+private:
+    std::mutex mutex_;
+    static inline thread_local bool is_held_here_ = false;
+};
+
+using Lock = std::unique_lock<RuntimeMutex>;
+RuntimeMutex &runtime_mutex();
 
 template <typename... Parts>
 std::string text(const Parts &...parts) {
@@ -79,6 +97,7 @@ public:
         return found->second;
     }
 
+    bool contains(void *handle) const { return objects_.count(handle); }
     void remove(void *handle) { objects_.erase(handle); }
     auto begin() const { return objects_.begin(); }
     auto end() const { return objects_.end(); }

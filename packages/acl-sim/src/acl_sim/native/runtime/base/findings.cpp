@@ -11,33 +11,110 @@
 #include "runtime/base/settings.h"
 
 namespace aclsim {
+namespace {
 
-void report_finding(const std::string &kind, const std::string &identity,
-                    const std::string &details) {
-    constexpr size_t most_findings = 100;
-    static auto &reported = *new std::unordered_set<std::string>;
-    if (!settings().check || reported.size() >= most_findings) return;
-    if (!reported.insert(kind + identity).second) return;
-    const char *ending = reported.size() == most_findings ? "\n  no more findings are shown" : "";
-    const std::string finding = text(kind, ": ", details, ending);
-    // `acl-sim run` shows what the file gets, since a test runner may hide this process's output.
-    const int file = open(settings().findings.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (file < 0 || write(file, finding.c_str(), finding.size() + 1) < 0) {
-        std::fprintf(stderr, "acl-sim: %s\n", finding.c_str());
-    }
-    if (file >= 0) close(file);
+std::unordered_set<std::string> &reported() {
+    static auto &identities = *new std::unordered_set<std::string>;
+    return identities;
 }
+
+std::vector<std::string> frames_of(const char *call_site) {
+    std::vector<std::string> frames;
+    std::istringstream lines(call_site ? call_site : "");
+    for (std::string line; std::getline(lines, line);) frames.push_back(line);
+    return frames;
+}
+
+// A loop that takes a new stream each time round is still one finding.
+std::string identity_of(const Finding &finding) {
+    std::string identity = finding.kind + (finding.parties.empty() ? finding.summary : "");
+    for (const Party &party : finding.parties) {
+        identity += party.action + party.call + (party.call_site ? party.call_site : party.place);
+    }
+    return identity;
+}
+
+std::string as_text(const Finding &finding) {
+    const bool is_pair = finding.kind == "race";
+    std::string lines = text(finding.kind, ": ", finding.summary);
+    for (const Party &party : finding.parties) {
+        const bool is_first = &party == &finding.parties.front();
+        const char *label = is_first ? "first:  " : "second: ";
+        lines += text("\n  ", is_pair ? label : "", party.action, " by ",
+                      describe_call(party.call, party.call_site), ", on ", party.place);
+        const auto frames = frames_of(party.call_site);
+        for (size_t index = 1; index < frames.size(); ++index) {
+            lines += "\n            called from " + frames[index];
+        }
+    }
+    return finding.advice.empty() ? lines : lines + "\n  to fix it: " + finding.advice;
+}
+
+std::string json_string(std::string_view plain) {
+    std::string json = "\"";
+    for (const unsigned char each : plain) {
+        char escape[8];
+        std::snprintf(escape, sizeof escape, "\\u%04x", each);
+        const bool is_special = each < ' ' || each == '"' || each == '\\';
+        json += is_special ? std::string(escape) : std::string(1, each);
+    }
+    return json + '"';
+}
+
+template <typename Items, typename Write>
+std::string json_list(const Items &items, Write write) {
+    std::string json;
+    for (const auto &item : items) json += (json.empty() ? "" : ", ") + write(item);
+    return '[' + json + ']';
+}
+
+std::string party_as_json(const Party &party) {
+    return text(R"({"action": )", json_string(party.action), R"(, "call": )",
+                json_string(party.call), R"(, "place": )", json_string(party.place),
+                R"(, "frames": )", json_list(frames_of(party.call_site), json_string), "}");
+}
+
+std::string as_json(const Finding &finding) {
+    return text(R"({"kind": )", json_string(finding.kind), R"(, "summary": )",
+                json_string(finding.summary), R"(, "parties": )",
+                json_list(finding.parties, party_as_json), R"(, "advice": )",
+                json_string(finding.advice), R"(, "process": )", getpid(), R"(, "text": )",
+                json_string(as_text(finding)), "}\n");
+}
+
+// `acl-sim run` or the pytest plugin reads this file, since a test runner may hide our output.
+bool send_to_collector(const std::string &line) {
+    const char *path = std::getenv("ACL_SIM_FINDINGS");
+    const int file = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
+    if (file < 0) return false;
+    const bool is_sent = write(file, line.data(), line.size()) == static_cast<ssize_t>(line.size());
+    close(file);
+    return is_sent;
+}
+
+}  // namespace
+
+void report(const Finding &finding) {
+    if (!settings().check || !reported().insert(identity_of(finding)).second) return;
+    if (!send_to_collector(as_json(finding))) {
+        std::fprintf(stderr, "acl-sim: %s\n", as_text(finding).c_str());
+    }
+}
+
+void forget_reported_findings() { reported().clear(); }
 
 const char *intern(std::string_view text) {
     static auto &mutex = *new std::mutex;
     static auto &texts = *new std::set<std::string, std::less<>>;
-    const Lock lock(mutex);
+    const std::lock_guard lock(mutex);
     const auto found = texts.find(text);
     return (found != texts.end() ? found : texts.emplace(text).first)->c_str();
 }
 
-std::string describe_call(const char *name, const char *call_site) {
-    return call_site ? text(name, " at ", call_site) : name;
+std::string describe_call(std::string_view name, const char *call_site) {
+    if (!call_site) return std::string(name);
+    const std::string_view lines = call_site;
+    return text(name, " at ", lines.substr(0, lines.find('\n')));
 }
 
 }  // namespace aclsim

@@ -16,6 +16,22 @@ int64_t number_setting(const std::string &name, const char *otherwise) {
     return std::strtoll(text_setting(name, otherwise).c_str(), nullptr, 10);
 }
 
+std::vector<std::string> list_setting(const std::string &name) {
+    std::vector<std::string> items;
+    std::istringstream list(text_setting(name, ""));
+    for (std::string item; std::getline(list, item, ':');) items.push_back(item);
+    return items;
+}
+
+Features read_features() {
+    const auto absent = list_setting("ABSENT_FEATURES");
+    const auto has = [&](const char *name) {
+        return std::find(absent.begin(), absent.end(), name) == absent.end();
+    };
+    return {has("graphs"),     has("task_updates"), has("software_queues"), has("value_waits"),
+            has("ipc_events"), has("bfloat16"),     has("inf_nan")};
+}
+
 // As in CANN, the list ends at its first entry that is not a card.
 std::vector<int> read_visible_cards(int installed) {
     std::vector<int> cards;
@@ -50,6 +66,12 @@ Settings read_settings() {
     read.vector_cores = number_setting("VECTOR_CORES", "40");
     read.l2_bytes = number_setting("L2_BYTES", "201326592");
     read.stream_limit = number_setting("STREAM_LIMIT", "1984");
+    read.stream_id_limit = number_setting("STREAM_ID_LIMIT", "32768");
+    read.family = text_setting("CHIP_FAMILY", "910B");
+    read.driver = text_setting("DRIVER_VERSION", "26.0.0");
+    read.features = read_features();
+    read.lenient = number_setting("LENIENT", "0") != 0;
+    read.job = text_setting("JOB", "");
     const std::string schedule = text_setting("SCHEDULE", "lazy");
     read.schedule = schedule == "eager"    ? Schedule::eager
                     : schedule == "random" ? Schedule::random
@@ -57,9 +79,10 @@ Settings read_settings() {
     read.seed = number_setting("SEED", "0");
     read.check = number_setting("CHECK", "0") != 0;
     read.patience = std::atof(text_setting("PATIENCE", "5").c_str());
-    read.findings = text_setting("FINDINGS", "");
+    read.stack_folders = list_setting("STACK_FOLDERS");
     read.fault = fault_named(text_setting("FAULT", ""));
     read.fault_card = number_setting("FAULT_CARD", "-1");
+    read.fault_peer = number_setting("FAULT_PEER", "1");
     return read;
 }
 
@@ -81,6 +104,12 @@ bool planted(Fault fault, int device) {
     const Settings &chosen = settings();
     if (chosen.fault != fault) return false;
     return chosen.fault_card < 0 || chosen.fault_card == visible_cards().at(device);
+}
+
+bool is_bad_link(int from_card, int to_card) {
+    const Settings &chosen = settings();
+    return chosen.fault == Fault::hccl_bad_link && from_card == std::max(chosen.fault_card, 0) &&
+           to_card == chosen.fault_peer;
 }
 
 }  // namespace aclsim

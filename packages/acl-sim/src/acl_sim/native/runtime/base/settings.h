@@ -16,6 +16,11 @@ enum class Fault {
 #undef FAULT
 };
 
+// What the chip and its driver offer. chips.py decides.
+struct Features {
+    bool graphs, task_updates, software_queues, value_waits, ipc_events, bfloat16, inf_nan;
+};
+
 struct Settings {
     std::string soc;
     int installed_cards;
@@ -23,19 +28,28 @@ struct Settings {
     int cube_cores;
     int vector_cores;
     uint64_t l2_bytes;
-    int stream_limit;
+    int stream_limit;     // hardware queues
+    int stream_id_limit;  // which also bounds streams that have no hardware queue
+    std::string family;   // 910A, 310P, 910B, 910_93 or 950
+    std::string driver;
+    Features features;
+    bool lenient;
+    std::string job;
     Schedule schedule;
     uint64_t seed;
     bool check;
-    double patience;       // seconds for which a stuck wait may hope for another thread
-    std::string findings;  // a file that gets each finding, ended by a null byte
+    double patience;  // seconds for which a stuck wait may hope for another thread
+    std::vector<std::string> stack_folders;  // Python files in these are not the user's
     Fault fault;
     int fault_card;  // -1 for every card
+    int fault_peer;  // the far end of a faulty link
 };
 
 const Settings &settings();
 // The physical number of each visible card. A program may choose them after it imports torch.
 const std::vector<int> &visible_cards();
 bool planted(Fault fault, int device);
+// Whether data from one physical card to another crosses the link that was planted as bad.
+bool is_bad_link(int from_card, int to_card);
 
 }  // namespace aclsim

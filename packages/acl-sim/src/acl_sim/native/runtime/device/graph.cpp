@@ -4,57 +4,93 @@
 #include "runtime/device/memory.h"
 
 namespace aclsim {
-namespace {
 
-uint32_t next_graph_id() {
-    static uint32_t last = 0;
-    return ++last;
+// An update may share the kernels out among calls differently, so a place can hold several.
+class TaskGroup::Place : public Action {
+public:
+    explicit Place(std::shared_ptr<Action> kernel) : kernels{std::move(kernel)} {}
+
+    const char *name() const override { return kernels.empty() ? "" : kernels[0]->name(); }
+    const char *call_site() const override {
+        return kernels.empty() ? nullptr : kernels[0]->call_site();
+    }
+    bool is_host_code() const override {
+        return std::any_of(kernels.begin(), kernels.end(),
+                           [](auto &kernel) { return kernel->is_host_code(); });
+    }
+    void perform(Queue &queue, const Task &task, Lock &lock) override {
+        for (const auto &kernel : Kernels(kernels)) kernel->perform(queue, task, lock);
+    }
+
+    Kernels kernels;
+};
+
+size_t TaskGroup::count(const Kernels &kernels) {
+    size_t total = 0;
+    for (const auto &kernel : kernels) total += kernel->kernel_count();
+    return total;
 }
 
-}  // namespace
+std::shared_ptr<Action> TaskGroup::add(std::shared_ptr<Action> kernel) {
+    kernel_count_ += kernel->kernel_count();
+    return places_.emplace_back(std::make_shared<Place>(std::move(kernel)));
+}
 
-Graph::Graph(int device, int mode) : device(device), mode(mode), id(next_graph_id()) {
+void TaskGroup::replace(const Kernels &replacements) {
+    for (const auto &place : places_) place->kernels.clear();
+    for (size_t index = 0; index < replacements.size(); ++index) {
+        places_[std::min(index, places_.size() - 1)]->kernels.push_back(replacements[index]);
+    }
+}
+
+Graph::Graph(int device, int mode) : device(device), mode(mode), id(++last_id_) {
     if (planted(Fault::leak_memory, device)) memory().charge(device, 2 << 20);
 }
 
 size_t Graph::add_lane(const Queue &stream) {
-    lanes_.push_back(
-        {std::make_shared<Queue>(device, text("graph ", id, "'s copy of ", stream.name))});
+    const auto queue = std::make_shared<Queue>(device, !settings().features.software_queues);
+    queue->name = stream.name;
+    queue->graph = id;
+    lanes_.push_back({queue});
     return lanes_.size() - 1;
 }
 
-void Graph::step(size_t lane) { lanes_[lane].seen.set(lane, ++lanes_[lane].steps); }
-
 void Graph::add_task(size_t lane, std::shared_ptr<Action> action) {
-    step(lane);
+    lanes_[lane].last_record.reset();
     if (settings().fault != Fault::none && fault_takes(lane, action)) return;
     nodes_.push_back({Node::Kind::task, lane, 0, std::move(action)});
 }
 
 size_t Graph::add_record(size_t lane) {
+    lanes_[lane].last_record = records_.size();
     nodes_.push_back({Node::Kind::record, lane, records_.size(), nullptr});
-    records_.push_back({lane, lanes_[lane].seen});
+    records_.push_back({lane});
     return records_.size() - 1;
 }
 
 void Graph::add_wait(size_t lane, size_t record) {
-    step(lane);
-    lanes_[lane].seen.join(records_[record].seen);
+    lanes_[lane].last_record.reset();
+    records_[record].is_waited_for = true;
     nodes_.push_back({Node::Kind::wait, lane, record, nullptr});
 }
 
+// A waiter's own last record comes later still, so the chain must end on the main lane.
 void Graph::require_joined() const {
-    for (size_t lane = 0; lane < lanes_.size(); ++lane) {
+    if (planted(Fault::accept_unjoined, device)) return;
+    for (size_t lane = main_lane + 1; lane < lanes_.size(); ++lane) {
+        const auto record = lanes_[lane].last_record;
         require(
-            lanes_[main_lane].seen[lane] == lanes_[lane].steps ||
-                planted(Fault::accept_unjoined, device),
-            ACL_ERROR_RT_STREAM_UNJOINED,
+            record.has_value(), ACL_ERROR_RT_STREAM_UNJOINED,
             "a stream that joined the capture has work that the first stream does not wait for");
+        require(records_[*record].is_waited_for, ACL_ERROR_RT_STREAM_UNJOINED,
+                "a stream that joined the capture ends in an event record that nothing waits for");
     }
 }
 
 void Graph::replay(Queue &stream) {
     if (replays_++ > 0 && planted(Fault::replay_once, device)) return;
+    if (fault_forgets_graph()) return;
+    for (const Lane &lane : lanes_) lane.queue->replayed_on = stream.name;
     // Every other lane starts with a wait on the main one, and ends before it does.
     Queue &main = *lanes_[main_lane].queue;
     if (!planted(Fault::replay_starts_early, device)) issue_wait(main, issue_mark(stream));

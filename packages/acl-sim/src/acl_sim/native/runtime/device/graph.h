@@ -7,23 +7,23 @@
 
 namespace aclsim {
 
-// A task of a task group: an update can put another in its place.
-class Replaceable : public Action {
+// The kernels that an update can replace. Nothing else may come between them.
+class TaskGroup {
 public:
-    explicit Replaceable(std::shared_ptr<Action> action) : current(std::move(action)) {}
-    const char *name() const override { return current->name(); }
-    const char *call_site() const override { return current->call_site(); }
-    bool is_host_code() const override { return current->is_host_code(); }
-    void perform(Queue &queue, const Task &task, Lock &lock) override {
-        std::shared_ptr(current)->perform(queue, task, lock);
-    }
+    using Kernels = std::vector<std::shared_ptr<Action>>;
+    static size_t count(const Kernels &kernels);
 
-    std::shared_ptr<Action> current;
-};
+    // One for each call of the capture, since each is a task of the graph.
+    std::shared_ptr<Action> add(std::shared_ptr<Action> kernel);
+    void replace(const Kernels &replacements);
+    size_t kernel_count() const { return kernel_count_; }
 
-struct TaskGroup {
-    std::vector<std::shared_ptr<Replaceable>> tasks;
     bool is_being_updated = false;
+
+private:
+    class Place;
+    std::vector<std::shared_ptr<Place>> places_;
+    size_t kernel_count_ = 0;
 };
 
 class Graph {
@@ -38,7 +38,7 @@ public:
     // Returns the record's number, for add_wait.
     size_t add_record(size_t lane);
     void add_wait(size_t lane, size_t record);
-    // Fails unless the main lane comes after all work of all others.
+    // Fails unless every other lane ends in a record that is waited for.
     void require_joined() const;
 
     void replay(Queue &stream);
@@ -52,16 +52,17 @@ public:
     State state = State::capturing;
     void *handle = nullptr;
     std::vector<void *> task_groups;
+    int open_task_groups = 0;
+    int task_group_error = ACL_SUCCESS;  // it comes back when a group is closed
 
 private:
     struct Lane {
         std::shared_ptr<Queue> queue;
-        uint64_t steps = 0;  // tasks and waits; a record alone leaves nothing to join
-        Clock seen = {};     // how many steps of each lane come before its end
+        std::optional<size_t> last_record = {};  // if that is its last task
     };
     struct Record {
         size_t lane;
-        Clock seen;
+        bool is_waited_for = false;
     };
     struct Node {
         enum class Kind { task, record, wait } kind;
@@ -70,16 +71,17 @@ private:
         std::shared_ptr<Action> action;
     };
 
-    void step(size_t lane);
     void issue_nodes();
     // In graph_faults.cpp.
     bool fault_takes(size_t lane, const std::shared_ptr<Action> &action);
     bool fault_drops(const Node &node) const;
+    bool fault_forgets_graph() const;
 
     std::vector<Lane> lanes_;
     std::vector<Record> records_;
     std::vector<Node> nodes_;
     uint64_t replays_ = 0;
+    static inline uint32_t last_id_ = 0;
 };
 
 }  // namespace aclsim

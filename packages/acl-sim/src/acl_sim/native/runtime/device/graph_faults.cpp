@@ -26,10 +26,21 @@ bool Graph::fault_takes(size_t lane, const std::shared_ptr<Action> &action) {
             }
         }
     }
+    if (work->is_collective()) return planted(Fault::hccl_lost_in_graph, device);
+    const auto is_large_result = [](const Access &access) {
+        return access.mode == ACLSIM_WRITE && access.footprint.span() >= 32 << 20;
+    };
+    if (planted(Fault::large_kernel_skipped, device) && !work->is_copy()) {
+        return std::any_of(work->accesses.begin(), work->accesses.end(), is_large_result);
+    }
     const bool only_now = lane != main_lane && planted(Fault::side_runs_at_capture, device);
     if (only_now || planted(Fault::runs_at_capture, device))
         scheduler().issue(*lanes_[lane].queue, action);
     return only_now || (work->is_copy() && planted(Fault::lost_captured_copy, device));
+}
+
+bool Graph::fault_forgets_graph() const {
+    return planted(Fault::graph_ids_wrap, device) && last_id_ - id >= 256;
 }
 
 // Called as a node is replayed.
@@ -42,11 +53,13 @@ bool Graph::fault_drops(const Node &node) const {
     if (is_task(node)) {
         return (planted(Fault::lost_last_task, device) && std::none_of(&node + 1, end, is_task)) ||
                (planted(Fault::lost_long_tail, device) &&
-                std::count_if(first, &node, is_task) >= 256);
+                std::count_if(first, &node, is_task) >= 256) ||
+               (planted(Fault::lost_after_cascade, device) && &node - first >= 2048);
     }
     if (node.kind != Node::Kind::wait) return false;
     const bool on_main = records_[node.record].lane == main_lane;
     return planted(Fault::drop_captured_wait, device) ||
+           (planted(Fault::wide_graph_drops_waits, device) && node.lane >= 16) ||
            (planted(Fault::drop_fork, device) && on_main) ||
            (planted(Fault::drop_side_wait, device) && !on_main && !is_join(node)) ||
            (planted(Fault::drop_second_join, device) && is_join(node) &&

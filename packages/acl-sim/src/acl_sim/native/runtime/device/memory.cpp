@@ -4,9 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "runtime/base/entry.h"
 #include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
+#include "runtime/job/usage.h"
 
 namespace aclsim {
 namespace {
@@ -24,9 +27,16 @@ char *map_anonymous(void *place, uint64_t size, int protection) {
     return static_cast<char *>(host);
 }
 
+char *map_file(void *place, uint64_t size, const SharedFile &file, uint64_t offset) {
+    const int flags = MAP_SHARED | (place ? MAP_FIXED : 0);
+    void *host = mmap(place, size, PROT_READ | PROT_WRITE, flags, file.descriptor, offset);
+    require(host != MAP_FAILED, ACL_ERROR_RT_PARAM_INVALID, "the address is not aligned to a page");
+    return static_cast<char *>(host);
+}
+
 // One sparse file holds all physical memory: a file for each handle would run out of descriptors.
-int physical_file() {
-    static const int file = memfd_create("acl-sim", MFD_CLOEXEC);
+const std::shared_ptr<SharedFile> &physical_file() {
+    static const auto &file = *new std::shared_ptr(SharedFile::create(memory_file_name, 0));
     return file;
 }
 
@@ -36,13 +46,14 @@ std::string describe_size(uint64_t bytes) {
 
 }  // namespace
 
-PhysicalMemory::PhysicalMemory(int device, uint64_t size) : device(device), size(size) {
+PhysicalMemory::PhysicalMemory(int device, uint64_t size)
+    : device(device), size(size), file(physical_file()), is_own(true) {
     static uint64_t file_size = 0;
     require(size > 0 && size % getpagesize() == 0, ACL_ERROR_RT_PARAM_INVALID,
             "the size is not a positive number of pages");
     memory().charge(device, size);
-    if (ftruncate(physical_file(), file_size + size) != 0) {
-        memory().charge(device, -size);
+    if (ftruncate(file->descriptor, file_size + size) != 0) {
+        give_back(Resource::memory, device, size);
         fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "the host cannot provide ", size, " bytes");
     }
     file_offset = file_size;
@@ -50,8 +61,9 @@ PhysicalMemory::PhysicalMemory(int device, uint64_t size) : device(device), size
 }
 
 PhysicalMemory::~PhysicalMemory() {
-    fallocate(physical_file(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, file_offset, size);
-    memory().charge(device, -size);
+    if (!is_own) return;
+    fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, file_offset, size);
+    give_back(Resource::memory, device, size);
 }
 
 bool Region::is_mapped(uintptr_t from, uintptr_t to) const {
@@ -80,19 +92,16 @@ bool Memory::is_device_address(const void *address) {
     return reinterpret_cast<uintptr_t>(address) >= first_device_address;
 }
 
-void Memory::charge(int device, int64_t bytes) {
-    if (device == on_host) return;
-    const uint64_t free = settings().memory - used_[device];
-    if (bytes > 0 && static_cast<uint64_t>(bytes) > free) {
-        fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "out of memory on card ", device, ": ",
-             describe_size(bytes), " wanted, ", describe_size(free), " free");
-    }
-    used_[device] += bytes;
+void Memory::charge(int device, uint64_t bytes) {
+    if (take(Resource::memory, device, bytes, settings().memory)) return;
+    const uint64_t used = std::min(used_by_job(Resource::memory, device), settings().memory);
+    fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "out of memory on card ", device, ": ",
+         describe_size(bytes), " wanted, ", describe_size(settings().memory - used), " free");
 }
 
 Region &Memory::add(Region::Kind kind, int device, uint64_t size, char *host) {
     uintptr_t begin = reinterpret_cast<uintptr_t>(host);
-    if (kind == Region::Kind::device || kind == Region::Kind::reservation) {
+    if (device != on_host) {
         begin = first_device_address + device_addresses_used_;
         // The gap keeps an overrun from landing in the next allocation.
         device_addresses_used_ += (size / device_alignment + 2) * device_alignment;
@@ -103,14 +112,50 @@ Region &Memory::add(Region::Kind kind, int device, uint64_t size, char *host) {
 
 Region &Memory::allocate(int device, uint64_t size) {
     require(size > 0, ACL_ERROR_RT_PARAM_INVALID, "the size is zero");
-    char *host = map_anonymous(nullptr, size, PROT_READ | PROT_WRITE);
+    if (device == on_host) return allocate_pinned(size);
+    charge(device, size);
     try {
-        charge(device, size);
+        return add(Region::Kind::device, device, size,
+                   map_anonymous(nullptr, size, PROT_READ | PROT_WRITE));
     } catch (const Failure &) {
-        munmap(host, size);
+        give_back(Resource::memory, device, size);
         throw;
     }
-    return add(device == on_host ? Region::Kind::pinned : Region::Kind::device, device, size, host);
+}
+
+Region &Memory::allocate_pinned(uint64_t size) {
+    if (!settings().check) {
+        return add(Region::Kind::pinned, on_host, size,
+                   map_anonymous(nullptr, size, PROT_READ | PROT_WRITE));
+    }
+    const auto file = SharedFile::create("acl-sim-pinned", size);
+    Region &region = add(Region::Kind::pinned, on_host, size, map_file(nullptr, size, *file, 0));
+    region.host = map_file(nullptr, size, *file, 0);
+    region.pending_copies = std::make_shared<std::vector<PendingCopies>>(size / getpagesize() + 1);
+    return region;
+}
+
+Region &Memory::import(const PhysicalMemory &physical) {
+    return add(Region::Kind::imported, physical.device, physical.size,
+               map_file(nullptr, physical.size, *physical.file, physical.file_offset));
+}
+
+std::shared_ptr<SharedFile> Memory::make_shareable(Region &region) {
+    const auto file = SharedFile::create(memory_file_name, region.size);
+    char *copy = map_file(nullptr, region.size, *file, 0);
+    const std::vector<char> zeros(getpagesize());
+    for (uint64_t start = 0; start < region.size; start += zeros.size()) {
+        const uint64_t length = std::min<uint64_t>(zeros.size(), region.size - start);
+        const char *page = region.host + start;
+        if (std::memcmp(page, zeros.data(), length) != 0) std::memcpy(copy + start, page, length);
+    }
+    munmap(copy, region.size);
+    map_file(region.host, region.size, *file, 0);
+    return file;
+}
+
+void Memory::forget_accesses() {
+    for (auto &[begin, region] : regions_) region.shadow = {};
 }
 
 Region &Memory::reserve(uint64_t size) {
@@ -134,18 +179,23 @@ void Memory::release(Region &region, const char *call) {
     }
     require(region.mappings.empty(), ACL_ERROR_RT_PARAM_INVALID, "the range is still mapped");
     if (region.kind == Region::Kind::pinned) {
-        map_anonymous(region.host, region.size, PROT_NONE);  // keeps the address from being reused
-    } else {
-        munmap(region.host, region.size);
+        // This keeps the address from being reused.
+        map_anonymous(reinterpret_cast<void *>(region.begin), region.size, PROT_NONE);
     }
-    if (region.kind == Region::Kind::device) charge(region.device, -region.size);
+    if (reinterpret_cast<uintptr_t>(region.host) != region.begin) munmap(region.host, region.size);
+    if (region.kind == Region::Kind::device)
+        give_back(Resource::memory, region.device, region.size);
+    region.pending_copies = nullptr;
+    region.exported = nullptr;
     region.freed = true;
     region.freed_by = call;
     region.shadow = {};
     lately_freed_.push_back(region.begin);
     if (lately_freed_.size() > freed_regions_remembered) {
         const Region &oldest = regions_.at(lately_freed_.front());
-        if (oldest.kind == Region::Kind::pinned) munmap(oldest.host, oldest.size);
+        if (oldest.kind == Region::Kind::pinned) {
+            munmap(reinterpret_cast<void *>(oldest.begin), oldest.size);
+        }
         regions_.erase(lately_freed_.front());
         lately_freed_.pop_front();
     }
@@ -163,9 +213,7 @@ void Memory::map(void *address, uint64_t size, std::shared_ptr<PhysicalMemory> p
     require(!region->is_mapped(begin, begin + 1) &&
                 mappings.lower_bound(begin) == mappings.lower_bound(begin + size),
             ACL_ERROR_RT_PARAM_INVALID, "part of the range is already mapped");
-    const void *host = mmap(region->host_address(begin), size, PROT_READ | PROT_WRITE,
-                            MAP_SHARED | MAP_FIXED, physical_file(), physical->file_offset);
-    require(host != MAP_FAILED, ACL_ERROR_RT_PARAM_INVALID, "the address is not aligned to a page");
+    map_file(region->host_address(begin), size, *physical->file, physical->file_offset);
     region->device = physical->device;
     mappings[begin] = std::move(physical);
 }
@@ -196,7 +244,7 @@ Region &Memory::starting_at(const void *address, Region::Kind kind) {
     if (region->freed) {
         const std::string details =
             text(region->describe(), " was already freed by ", region->freed_by);
-        report_finding("double free", region->freed_by, details);
+        report({"double free", details, {}, ""});
         fail(ACL_ERROR_RT_PARAM_INVALID, details);
     }
     return *region;
@@ -214,13 +262,18 @@ Region &Memory::holding(const Footprint &footprint, const Actor &actor) {
         : !fits         ? "past the end of " + region->describe()
         : region->freed ? text("in ", region->describe(), ", which was freed by ", region->freed_by)
                         : "in an unmapped part of " + region->describe();
-    const std::string call = describe_call(actor.call, actor.call_site);
     const std::string details =
-        text(call, ", on ", actor.place, ", uses ", footprint.span(), " bytes at ",
+        text(describe_call(actor.call, actor.call_site), " uses ", footprint.span(), " bytes at ",
              reinterpret_cast<void *>(footprint.begin()), ", ", where);
-    const char *mend =
-        fits ? "\n  to mend it: synchronise that stream before the memory is freed" : "";
-    report_finding(kind, call, details + mend);
+    const char *advice = "";
+    if (fits && actor.graph) {
+        advice =
+            "keep the memory for as long as the graph is replayed, and synchronise before freeing "
+            "it";
+    } else if (fits && actor.slot != host_slot) {
+        advice = "synchronise that stream before the memory is freed";
+    }
+    report({kind, details, {actor.as_party("access")}, advice});
     fail(ACL_ERROR_RT_PARAM_INVALID, kind, ": ", details);
 }
 

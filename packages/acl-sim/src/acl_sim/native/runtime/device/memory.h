@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 
+#include "runtime/job/shared_file.h"
 #include "runtime/shadow/shadow.h"
 
 namespace aclsim {
@@ -15,14 +16,29 @@ constexpr int on_host = -1;
 // Memory that can be mapped into a reservation, as expandable segments do.
 struct PhysicalMemory {
     PhysicalMemory(int device, uint64_t size);
+    // Another process's, which pays for it.
+    PhysicalMemory(int device, uint64_t size, std::shared_ptr<SharedFile> file, uint64_t offset)
+        : device(device), size(size), file(std::move(file)), file_offset(offset) {}
     PhysicalMemory(const PhysicalMemory &) = delete;
     ~PhysicalMemory();
+
     int device;
-    uint64_t size, file_offset;
+    uint64_t size;
+    std::shared_ptr<SharedFile> file;
+    uint64_t file_offset;
+    bool is_own = false;
+    std::shared_ptr<struct Export> exported = nullptr;
+};
+
+constexpr const char *memory_file_name = "acl-sim-memory";
+
+// The copies to and from a page of pinned memory that the host has not waited for.
+struct PendingCopies {
+    int reading = 0, writing = 0;
 };
 
 struct Region {
-    enum class Kind { device, reservation, pinned, registered };
+    enum class Kind { device, reservation, pinned, registered, imported };
 
     Kind kind;
     int device;  // on_host for host memory; for a reservation, that of its latest mapping
@@ -35,6 +51,9 @@ struct Region {
     uint64_t writes = 0;  // by the runtime, to tell them from the CPU's own
     std::map<uintptr_t, std::shared_ptr<PhysicalMemory>> mappings = {};
     Shadow shadow = {};
+    // By page. Only pinned memory under --check has it, and `host` is then a second mapping.
+    std::shared_ptr<std::vector<PendingCopies>> pending_copies = nullptr;
+    std::shared_ptr<Export> exported = nullptr;
 
     uintptr_t end() const { return begin + size; }
     char *host_address(uintptr_t address) const { return host + (address - begin); }
@@ -47,6 +66,9 @@ public:
     Region &allocate(int device, uint64_t size);
     Region &reserve(uint64_t size);
     Region &register_host(void *address, uint64_t size);
+    Region &import(const PhysicalMemory &physical);
+    // Moves plain device memory into a file, with its contents, so that others can map it.
+    std::shared_ptr<SharedFile> make_shareable(Region &region);
     void release(Region &region, const char *call);
     void map(void *address, uint64_t size, std::shared_ptr<PhysicalMemory> physical);
     // Takes the mapping at `address` away, and returns its size.
@@ -60,16 +82,17 @@ public:
     // The live region that holds all of the footprint. Anything else is a finding and a failure.
     Region &holding(const Footprint &footprint, const Actor &actor);
 
-    void charge(int device, int64_t bytes);
-    uint64_t used(int device) { return used_[device]; }
+    void forget_accesses();
+
+    void charge(int device, uint64_t bytes);
     static bool is_device_address(const void *address);
 
 private:
     Region &add(Region::Kind kind, int device, uint64_t size, char *host);
+    Region &allocate_pinned(uint64_t size);
 
     std::map<uintptr_t, Region> regions_;
     std::deque<uintptr_t> lately_freed_;
-    std::map<int, uint64_t> used_;
     uint64_t allocations_ = 0, device_addresses_used_ = 0;
 };
 

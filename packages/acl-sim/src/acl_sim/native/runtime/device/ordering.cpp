@@ -46,8 +46,7 @@ struct WordWrite : Action {
     const char *name() const override { return "aclrtValueWrite"; }
     const void *written_word() const override { return word; }
     void perform(Queue &queue, const Task &task, Lock &) override {
-        std::memcpy(host_word(word, {queue.slot, queue.name, name(), nullptr, task.order}), &value,
-                    sizeof value);
+        std::memcpy(host_word(word, queue.actor_of(task)), &value, sizeof value);
         if (settings().check) word_clocks()[word] = queue.clock;
     }
 };
@@ -58,7 +57,7 @@ struct WordWait : Action {
     int comparison;
     const char *site;
 
-    const char *name() const override { return "a wait on an external event"; }
+    const char *name() const override { return "an external event"; }
     const char *call_site() const override { return site; }
     const void *awaited_word() const override { return word; }
 
@@ -80,7 +79,7 @@ struct WordWait : Action {
     }
 
     void perform(Queue &queue, const Task &task, Lock &) override {
-        host_word(word, {queue.slot, queue.name, name(), site, task.order});
+        host_word(word, queue.actor_of(task));
         if (settings().check) queue.clock.join(word_clocks()[word]);
     }
 };
@@ -94,6 +93,7 @@ struct HostFunction : Action {
     void perform(Queue &queue, const Task &, Lock &lock) override {
         scheduler().host_has_seen(queue.clock);
         scheduler().unlocked(lock, function);
+        if (settings().check) queue.clock.set(host_slot, scheduler().host_clock()[host_slot]);
     }
 };
 

@@ -7,24 +7,57 @@
 namespace aclsim {
 namespace {
 
-std::string describe_touch(const Touch &touch) {
-    return text(touch.writes ? "write" : "read", " by ",
-                describe_call(touch.actor.call, touch.actor.call_site), ", on ", touch.actor.place);
+// The stream that the program gave the work to. A graph's own streams are out of its reach.
+const char *users_stream(const Actor &actor) {
+    return actor.graph ? actor.replayed_on : actor.place;
 }
 
-std::string suggest_mend(const Touch &first, const Touch &second) {
-    if (second.actor.slot == host_slot) {
-        return text("synchronise ", first.actor.place, " before ", second.actor.call);
-    }
-    std::string mend = text("make ", second.actor.place, " wait for ", first.actor.place,
-                            " between the two (wait_stream or an event)");
-    if (second.writes) {
-        mend +=
-            text(";\n    if the first tensor was freed and its block reused, call record_stream(",
-                 first.actor.place, ") on it");
-    }
-    return mend;
+std::string step_of(const Actor &actor) {
+    return actor.graph ? text("the replay of graph ", actor.graph) : actor.call;
 }
+
+std::string advice_for(const Touch &first_touch, const Touch &second_touch) {
+    const Actor &first = first_touch.actor, &second = second_touch.actor;
+    const bool in_one_graph = first.graph && first.graph == second.graph;
+    // A collective runs on a stream that torch_npu keeps to itself.
+    if (first.is_collective && (!first.graph || in_one_graph)) {
+        return text("call wait() on the work that ", first.call, " returned, ",
+                    second.slot == host_slot ? "and synchronise, " : "", "before ", second.call);
+    }
+    if (second.slot == host_slot) {
+        return text("synchronise ", users_stream(first), ", or an event recorded on it after ",
+                    step_of(first), ", before the second access");
+    }
+    if (second.is_collective && (!second.graph || in_one_graph)) {
+        return text("make the stream that is current at ", second.call, " wait for ",
+                    in_one_graph ? first.place : users_stream(first), " first");
+    }
+    if (in_one_graph) {
+        return text("in the capture, make ", second.place, " wait for ", first.place,
+                    " between the two (wait_stream or an event)");
+    }
+    if (first.graph || second.graph) {
+        return text("make ", users_stream(second), " wait for ", users_stream(first), " after ",
+                    step_of(first), " and before ", step_of(second),
+                    ", or give the two separate memory");
+    }
+    std::string advice = text("make ", second.place, " wait for ", first.place,
+                              " between the two (wait_stream or an event)");
+    if (second_touch.writes) {
+        advice +=
+            text(";\n    if the first tensor was freed and its block reused, call record_stream(",
+                 first.place, ") on it");
+    }
+    return advice;
+}
+
+// The host acts at once, so whatever it races with was issued before.
+bool came_first(const Actor &one, const Actor &other) {
+    if (one.slot == host_slot || other.slot == host_slot) return other.slot == host_slot;
+    return one.order <= other.order;
+}
+
+Party party_of(const Touch &touch) { return touch.actor.as_party(touch.writes ? "write" : "read"); }
 
 }  // namespace
 
@@ -33,15 +66,14 @@ void check_access(Region &region, const Touch &touch, const Clock &clock) {
     const auto conflict = region.shadow.add(touch, clock);
     if (region.shadow.has_doubled()) region.shadow.forget_before(scheduler().settled_clock());
     if (!conflict) return;
-    const bool ran_in_order = conflict->other.actor.order <= touch.actor.order;
+    const bool ran_in_order = came_first(conflict->other.actor, touch.actor);
     const Touch &first = ran_in_order ? conflict->other : touch;
     const Touch &second = ran_in_order ? touch : conflict->other;
-    const std::string pair =
-        text("\n  first:  ", describe_touch(first), "\n  second: ", describe_touch(second));
-    report_finding(
-        "race", pair,
-        text("nothing orders two accesses to byte ", conflict->address - region.begin, " of ",
-             region.describe(), pair, "\n  to mend it: ", suggest_mend(first, second)));
+    report({"race",
+            text("nothing orders two accesses to byte ", conflict->address - region.begin, " of ",
+                 region.describe()),
+            {party_of(first), party_of(second)},
+            advice_for(first, second)});
 }
 
 void check_host_access(Region &region, const Footprint &footprint, bool writes, const Actor &host) {

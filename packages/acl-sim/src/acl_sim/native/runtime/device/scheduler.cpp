@@ -1,29 +1,9 @@
 #include "runtime/device/scheduler.h"
 
-#include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/pinned_guard.h"
 
 namespace aclsim {
-namespace {
-
-// A real queue is finite too. Beyond this the oldest work runs, so memory stays flat.
-constexpr uint64_t least_backlog_limit = 4096;
-// torch_npu's allocator polls under its own lock, where taking the GIL could deadlock.
-constexpr unsigned polls_before_host_code = 64;
-
-bool all_reached(const std::vector<Position> &targets) {
-    return std::all_of(targets.begin(), targets.end(),
-                       [](auto &each) { return each.is_reached(); });
-}
-
-}  // namespace
-
-bool Position::is_reached() const { return queue->finished >= count; }
-
-Queue::Queue(int device, const std::string &role)
-    : device(device), slot(scheduler().open_queue(device)), name("a stream") {
-    if (settings().check) name = intern(role.empty() ? text("stream ", slot) : role);
-}
 
 Deadline deadline_after(int milliseconds) {
     if (milliseconds <= 0) return {};
@@ -35,58 +15,37 @@ Scheduler &scheduler() {
     return instance;
 }
 
-Scheduler::Scheduler() : backlog_limit_(least_backlog_limit), random_(settings().seed) {
+Scheduler::Scheduler() : random_(settings().seed) {
     if (settings().check) host_clock_ = std::make_shared<Clock>();
 }
 
-size_t Scheduler::open_queue(int device) {
-    if (open_queues_[device] >= settings().stream_limit) {
-        fail(ACL_ERROR_RT_NO_STREAM_RESOURCE, "all ", settings().stream_limit, " streams of card ",
-             device, " are in use; each graph holds one for each stream that it captured");
+void Scheduler::close_queue(Queue &queue) {
+    while (!queue.pending.empty() && !queue.in_host_code) {
+        abandon_first(queue, "its stream was destroyed");
     }
-    ++open_queues_[device];
-    return free_slots_.empty() ? slots_++ : free_slots_.extract(free_slots_.begin()).value();
+    queue.close();
 }
 
-void Scheduler::close_queue(Queue &queue) {
-    while (!queue.pending.empty() && !queue.in_host_code) finish_first(queue);
-    --open_queues_[queue.device];
-    free_slots_.insert(queue.slot);
+void Scheduler::close_when_idle(Queue &queue) {
+    struct Closing : Action {
+        const char *name() const override { return "closing a queue"; }
+        void perform(Queue &idle, const Task &, Lock &) override { idle.close(); }
+    };
+    issue(queue, std::make_shared<Closing>());
 }
 
 void Scheduler::issue(Queue &queue, std::shared_ptr<Action> action) {
+    if (auto instance = action->instance_for(queue)) action = std::move(instance);
     if (queue.pending.empty()) unfinished_.insert(queue.shared_from_this());
-    queue.pending.push_back({std::move(action), ++issued_, host_clock_});
-    ++queue.issued, ++backlog_;
+    queue.pending.push_back({std::move(action), ++issued_, host_clock_, queue.replayed_on});
+    ++queue.issued;
+    ++backlog_;
     notify();
 }
 
-void Scheduler::advance(Lock &lock) {
-    if (settings().schedule == Schedule::eager) {
-        try_to_reach(all_work(), lock);
-    } else if (settings().schedule == Schedule::random && random_() % 4 == 0) {
-        Demand everything;
-        for (const auto &queue : unfinished_) everything[queue] = queue->issued;
-        for (auto steps = random_() % 4; steps > 0; --steps) {
-            if (const auto queue = choose(everything, false)) run_first(*queue, lock);
-        }
-    }
-    if (backlog_ > backlog_limit_) relieve_backlog(lock);
-}
-
-void Scheduler::relieve_backlog(Lock &lock) {
-    std::vector<Position> older_half;
-    for (const auto &queue : unfinished_) {
-        const auto is_old = [&](const Task &task) {
-            return task.order + least_backlog_limit / 2 <= issued_;
-        };
-        const auto &pending = queue->pending;
-        const auto old =
-            std::partition_point(pending.begin(), pending.end(), is_old) - pending.begin();
-        older_half.push_back({queue, queue->finished + old});
-    }
-    try_to_reach(older_half, lock);
-    backlog_limit_ = std::max(least_backlog_limit, 2 * backlog_);  // what is left may be blocked
+void Scheduler::notify() const {
+    const Process &self = *Process::self();
+    if (self.presence.waiters > 0) self.notify();
 }
 
 std::vector<Position> Scheduler::all_work(std::optional<int> device) const {
@@ -147,94 +106,83 @@ std::shared_ptr<Queue> Scheduler::choose(const Demand &demand, bool with_host_co
     uint64_t best = 0;
     for (const auto &[queue, count] : demand) {
         if (queue->finished >= count || queue->in_host_code) continue;
+        if (is_stopped(queue->device)) return queue;
         const Task &task = queue->pending.front();
         if (!task.action->is_ready() || (task.action->is_host_code() && !with_host_code)) continue;
         const uint64_t priority = settings().schedule == Schedule::lazy    ? task.order
                                   : settings().schedule == Schedule::eager ? ~task.order
                                                                            : random_();
-        if (!chosen || priority > best) chosen = &queue, best = priority;
+        if (!chosen || priority > best) {
+            chosen = &queue;
+            best = priority;
+        }
     }
     return chosen ? *chosen : nullptr;
 }
 
 void Scheduler::run_first(Queue &queue, Lock &lock) {
+    if (is_stopped(queue.device)) return abandon_first(queue, failures_.at(queue.device).message);
     const Task &task = queue.pending.front();
+    Action &action = *task.action;
     if (settings().check) {
         queue.clock.join(*task.host_clock);
         queue.clock.set(queue.slot, ++ticks_);
     }
-    queue.in_host_code = task.action->is_host_code();
+    queue.in_host_code = action.is_host_code();
     try {
-        task.action->perform(queue, task, lock);
+        action.perform(queue, task, lock);
     } catch (const Failure &failure) {
-        const std::string call = describe_call(task.action->name(), task.action->call_site());
+        const int code = action.is_collective() ? ACL_ERROR_RT_AICPU_EXCEPTION
+                                                : ACL_ERROR_RT_VECTOR_CORE_EXCEPTION;
+        const std::string call = describe_call(action.name(), action.call_site());
         failures_.try_emplace(queue.device,
-                              Failure{ACL_ERROR_RT_VECTOR_CORE_EXCEPTION,
-                                      text(call, " failed on the card: ", failure.message)});
+                              Failure{code, text(call, " failed on the card: ", failure.message)});
+        queue.in_host_code = false;
+        return abandon_first(queue, failure.message);
     }
     queue.in_host_code = false;
-    finish_first(queue);
+    if (action.is_finished()) finish_first(queue);
 }
 
 void Scheduler::finish_first(Queue &queue) {
     queue.pending.pop_front();
-    ++queue.finished, --backlog_;
+    ++queue.finished;
+    --backlog_;
     if (queue.pending.empty()) unfinished_.erase(queue.shared_from_this());
     notify();
+}
+
+void Scheduler::abandon_first(Queue &queue, const std::string &reason) {
+    queue.pending.front().action->abandon(reason);
+    finish_first(queue);
+}
+
+void Scheduler::run_demanded(Demand &demand, Lock &lock, bool with_host_code) {
+    do {
+        while (const auto queue = choose(demand, with_host_code)) run_first(*queue, lock);
+    } while (demand_writers(demand));
 }
 
 void Scheduler::try_to_reach(const std::vector<Position> &targets, Lock &lock,
                              bool with_host_code) {
     Demand demand;
     for (const Position &target : targets) extend(demand, target);
-    do {
-        while (const auto queue = choose(demand, with_host_code)) run_first(*queue, lock);
-    } while (!all_reached(targets) && demand_writers(demand));
+    run_demanded(demand, lock, with_host_code);
 }
 
-bool Scheduler::wait_for(const std::vector<Position> &targets, Lock &lock, Deadline deadline) {
-    for (try_to_reach(targets, lock); !all_reached(targets); try_to_reach(targets, lock)) {
-        // Only another thread can help now: by finishing host code, or by issuing something.
-        const auto patience = deadline_after(1 + 1000 * settings().patience);
-        const auto has_changed = [this, seen = changes_] { return changes_ != seen; };
-        if (changed_.wait_until(lock, std::min(*patience, deadline.value_or(*patience)),
-                                has_changed)) {
-            continue;
-        }
-        if (deadline && *deadline <= *patience) return false;
-        if (settings().check && host_code_running_ == host_code_depth_) give_up(targets);
-    }
-    return true;
+bool Scheduler::is_stopped(int device) const {
+    return !failures_.empty() && failures_.count(device) && stopping_cards_.count(device);
 }
 
-void Scheduler::give_up(const std::vector<Position> &targets) {
-    Demand demand;
-    for (const Position &target : targets) extend(demand, target);
-    std::string blocked;
-    for (const auto &[queue, count] : demand) {
-        const Action &action = *queue->pending.front().action;
-        if (action.prerequisite()) continue;  // only behind one of the others
-        blocked += text("\n  ", queue->name, " is stopped at ",
-                        describe_call(action.name(), action.call_site()));
-        // Drop it, or the synchronisation at exit would be stuck too.
-        if (!queue->in_host_code) finish_first(*queue);
-    }
-    const std::string details =
-        text("a wait can never end: no issued work can release it, and no thread issued any for ",
-             settings().patience, " s", blocked,
-             "\n  to mend it: record the external event once for each wait, before synchronising");
-    report_finding("deadlock", blocked, details);
-    fail(ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, details);
-}
-
-bool Scheduler::poll(const Position &target, unsigned &polls, Lock &lock) {
-    if (!target.is_reached() && ++polls > 1) {
-        try_to_reach({target}, lock, polls > polls_before_host_code);
-    }
-    return target.is_reached();
+void Scheduler::require_not_stopped(int device) const {
+    if (!is_stopped(device)) return;
+    const Failure &failure = failures_.at(device);
+    fail(failure.code, failure.message, "\n  Card ", device,
+         " now takes no more work from this process, as a real one would not.");
 }
 
 void Scheduler::raise_failure(int device) {
+    require_not_stopped(device);
     if (auto failed = failures_.extract(device)) throw failed.mapped();
 }
 
@@ -243,6 +191,7 @@ void Scheduler::host_has_seen(const Clock &clock) {
     auto later = std::make_shared<Clock>(*host_clock_);
     later->join(clock);
     host_clock_ = std::move(later);
+    PinnedGuard::release_those_seen(*host_clock_);
 }
 
 const Clock &Scheduler::tick_host() {

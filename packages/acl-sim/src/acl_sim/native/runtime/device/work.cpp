@@ -2,9 +2,11 @@
 
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
+#include "runtime/device/pinned_guard.h"
 #include "runtime/device/races.h"
 
 namespace aclsim {
@@ -15,6 +17,9 @@ bool mentions(std::string_view text, std::initializer_list<const char *> words) 
                        [&](auto word) { return text.find(word) != text.npos; });
 }
 
+// The queue whose first task is the kernel that this thread is running.
+thread_local Queue *running_queue = nullptr;
+
 class Kernel : public Work {
 public:
     explicit Kernel(const aclsimKernel &kernel)
@@ -23,20 +28,29 @@ public:
         if (kernel_.release) kernel_.release(kernel_.data);
     }
     bool is_host_code() const override { return kernel_.is_host_code; }
+    size_t kernel_count() const override { return std::max<size_t>(kernel_.kernel_count, 1); }
 
 protected:
-    void run(void *const *host_addresses, int device, Lock &lock) override {
+    void run(void *const *host_addresses, Queue &queue, Lock &lock) override {
         const char *error = nullptr;
-        const auto call = [&] { error = kernel_.run(kernel_.data, host_addresses); };
-        is_host_code() ? scheduler().unlocked(lock, call) : call();
+        const auto call = [&] {
+            Queue *outer = std::exchange(running_queue, &queue);
+            error = kernel_.run(kernel_.data, host_addresses);
+            running_queue = outer;
+        };
+        if (is_host_code()) {
+            scheduler().unlocked(lock, call);
+        } else {
+            call();
+        }
         if (error) {
-            if (mentions(error, {"out of bounds", "out of range"})) {
-                const std::string culprit = describe_call(name(), call_site());
-                report_finding("out of bounds", culprit, text(culprit, ": ", error));
-            }
+            report({"kernel failure",
+                    text(describe_call(name(), call_site()), ": ", error),
+                    {queue.actor_of(queue.pending.front()).as_party("launch")},
+                    ""});
             fail(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error);
         }
-        if (settings().fault != Fault::none) plant_faults(host_addresses, device);
+        if (settings().fault != Fault::none) plant_faults(host_addresses, queue.device);
     }
 
 private:
@@ -61,58 +75,86 @@ class Copy : public Work {
 public:
     Copy(void *to, const void *from, size_t size, const char *call_site)
         : Work("aclrtMemcpyAsync", call_site,
-               {{{to, size}, ACLSIM_WRITE}, {{from, size}, ACLSIM_READ}}),
-          size_(size) {}
+               {{{to, size}, ACLSIM_WRITE}, {{from, size}, ACLSIM_READ}}) {}
+    Copy(const Copy &other) : Work(other) {}
 
     bool is_copy() const override { return true; }
 
-    // The CPU's own writes are invisible to the runtime, but what they leave behind is not.
-    void watch_pinned_source(const void *from) {
-        const Region *region = memory().find(from);
-        if (!region || region->device != on_host || region->freed) return;
-        watched_ = {from, writes_in_stream_order(*region), digest(from)};
+    std::shared_ptr<Action> instance_for(Queue &) override {
+        if (!settings().check) return nullptr;
+        for (const Access &access : accesses) {
+            Region *region = memory().find(access.footprint.begin());
+            if (!region || region->device != on_host || region->freed) continue;
+            const auto instance = std::make_shared<Copy>(*this);
+            instance->watch(*region, access);
+            return instance;
+        }
+        return nullptr;
     }
 
 protected:
-    void run(void *const *host_addresses, int device, Lock &) override {
-        if (watched_) check_source();
-        std::memmove(host_addresses[0], host_addresses[1],
-                     size_ - planted(Fault::short_async_copy, device));
+    void run(void *const *host_addresses, Queue &queue, Lock &) override {
+        if (source_at_issue_) check_source(queue);
+        if (guard_) {
+            PinnedGuard::keep_until_seen(std::move(guard_), queue.slot, queue.clock[queue.slot]);
+        }
+        uint64_t size = accesses[0].footprint.span();
+        if (planted(Fault::short_async_copy, queue.device)) --size;
+        if (planted(Fault::long_copy_truncated, queue.device)) {
+            size = std::min<uint64_t>(size, 64 << 20);
+        }
+        std::memmove(host_addresses[0], host_addresses[1], size);
+        if (settings().fault == Fault::hccl_bad_link && is_bad_link(card_of(1), card_of(0))) {
+            static_cast<char *>(host_addresses[0])[size - 1] ^= 0x10;
+        }
     }
 
 private:
-    struct Watched {
-        const void *source;
-        uint64_t runtime_writes;
+    struct Snapshot {
+        uint64_t writes_in_stream_order;
         size_t digest;
     };
 
-    // A callback may have written the buffer too, in its turn.
-    static uint64_t writes_in_stream_order(const Region &region) {
-        return region.writes + scheduler().host_code_calls();
+    int card_of(size_t access) const {
+        const int device = memory().find(accesses[access].footprint.begin())->device;
+        return device == on_host ? on_host : visible_cards().at(device);
     }
 
-    size_t digest(const void *host) const {
-        const char *bytes = memory().find(host)->host_address(reinterpret_cast<uintptr_t>(host));
-        return std::hash<std::string_view>()({bytes, size_});
+    // Registered memory is the program's own, and cannot be protected. A write by the CPU then
+    // shows only in what it leaves behind.
+    void watch(Region &region, const Access &access) {
+        const bool card_writes = access.mode == ACLSIM_WRITE;
+        if (region.pending_copies) {
+            guard_ = std::make_unique<PinnedGuard>(region, access.footprint, card_writes);
+        } else if (!card_writes) {
+            source_at_issue_ = snapshot_of_source();
+        }
     }
 
-    void check_source() const {
-        const Region &region = *memory().find(watched_->source);
-        if (writes_in_stream_order(region) != watched_->runtime_writes ||
-            digest(watched_->source) == watched_->digest)
-            return;
-        const std::string call = describe_call(name(), call_site());
-        report_finding(
-            "race", call,
-            text("the host changed ", region.describe(),
-                 " under a pending copy\n  first:  read by ", call,
-                 "\n  second: write by the host\n  to mend it: synchronise the copy's "
-                 "stream, or an event after the copy, before the buffer is written again"));
+    Snapshot snapshot_of_source() const {
+        const Footprint &source = accesses[1].footprint;
+        const Region &region = *memory().find(source.begin());
+        const std::string_view bytes(region.host_address(source.begin()), source.span());
+        // A callback may have written the buffer too, in its turn.
+        return {region.writes + scheduler().host_code_calls(),
+                std::hash<std::string_view>()(bytes)};
     }
 
-    size_t size_;
-    std::optional<Watched> watched_;
+    void check_source(const Queue &queue) const {
+        const Snapshot now = snapshot_of_source();
+        if (now.writes_in_stream_order != source_at_issue_->writes_in_stream_order) return;
+        if (now.digest == source_at_issue_->digest) return;
+        const Region &region = *memory().find(accesses[1].footprint.begin());
+        report({"race",
+                text("the host changed ", region.describe(), " under a pending copy"),
+                {queue.actor_of(queue.pending.front()).as_party("read"),
+                 host_actor("the CPU", nullptr).as_party("write")},
+                "synchronise the copy's stream, or an event after the copy, before the buffer is "
+                "written again"});
+    }
+
+    std::unique_ptr<PinnedGuard> guard_;
+    std::optional<Snapshot> source_at_issue_;
 };
 
 class Fill : public Work {
@@ -121,7 +163,7 @@ public:
         : Work("aclrtMemsetAsync", call_site, {{{to, size}, ACLSIM_WRITE}}), value_(value) {}
 
 protected:
-    void run(void *const *host_addresses, int, Lock &) override {
+    void run(void *const *host_addresses, Queue &, Lock &) override {
         std::memset(host_addresses[0], value_, accesses[0].footprint.span());
     }
 
@@ -136,27 +178,38 @@ void require_inside_storage(const aclsimKernel &kernel, const aclsimAccess &view
     const std::string call = describe_call(kernel.name, kernel.call_site);
     const std::string details =
         text(call, " uses a view that ends ", footprint.end() - limit, " bytes past its storage");
-    report_finding("out of bounds", call, details);
+    report({"out of bounds",
+            details,
+            {host_actor(kernel.name, kernel.call_site).as_party("launch")},
+            ""});
     fail(ACL_ERROR_RT_PARAM_INVALID, "out of bounds: ", details);
 }
 
 }  // namespace
 
 void Work::perform(Queue &queue, const Task &task, Lock &lock) {
-    const Actor actor{queue.slot, queue.name, name_, call_site_, task.order};
+    const Actor actor = queue.actor_of(task);
     std::vector<void *> host_addresses(accesses.size());
     for (size_t index = 0; index < accesses.size(); ++index) {
-        auto &[footprint, mode, frozen] = accesses[index];
-        if (footprint.empty()) continue;
-        Region &region = memory().holding(footprint, actor);
-        host_addresses[index] =
-            frozen.empty() ? region.host_address(footprint.begin()) : frozen.data();
-        region.writes += mode == ACLSIM_WRITE;
-        if (settings().check && mode != ACLSIM_MAP) {
-            check_access(region, {actor, footprint, mode == ACLSIM_WRITE}, queue.clock);
-        }
+        Access &access = accesses[index];
+        if (access.footprint.empty()) continue;
+        char *in_memory = reach(access, actor, queue);
+        host_addresses[index] = access.frozen.empty() ? in_memory : access.frozen.data();
     }
-    run(host_addresses.data(), queue.device, lock);
+    run(host_addresses.data(), queue, lock);
+}
+
+char *Work::reach(const Access &access, const Actor &actor, const Queue &queue) {
+    const Footprint &footprint = access.footprint;
+    Region &region = memory().holding(footprint, actor);
+    if (access.mode == ACLSIM_WRITE) ++region.writes;
+    if (settings().check && access.mode != ACLSIM_MAP) {
+        check_access(region, {actor, footprint, access.mode == ACLSIM_WRITE}, queue.clock);
+    }
+    if (settings().fault != Fault::none && planted(Fault::far_offset_wraps, queue.device)) {
+        return region.host + static_cast<uint32_t>(footprint.begin() - region.begin);
+    }
+    return region.host_address(footprint.begin());
 }
 
 void Work::freeze(Access &access) {
@@ -179,15 +232,27 @@ std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel) {
     return work;
 }
 
-std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site,
-                                bool is_captured) {
-    const auto copy = std::make_shared<Copy>(to, from, size, call_site);
-    if (settings().check && !is_captured) copy->watch_pinned_source(from);
-    return copy;
+std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site) {
+    return std::make_shared<Copy>(to, from, size, call_site);
 }
 
 std::shared_ptr<Work> make_fill(void *to, int value, size_t size, const char *call_site) {
     return std::make_shared<Fill>(to, value, size, call_site);
+}
+
+ACL_API void *aclsimAccessNow(const aclsimAccess *view) {
+    Lock lock(runtime_mutex(), std::defer_lock);
+    if (!RuntimeMutex::is_held_by_this_thread()) lock.lock();
+    try {
+        require(running_queue, ACL_ERROR_RT_PARAM_INVALID, "no kernel is running in this thread");
+        const Access access{Footprint(*view), view->mode};
+        require(!access.footprint.empty(), ACL_ERROR_RT_PARAM_INVALID, "the view is empty");
+        const Actor actor = running_queue->actor_of(running_queue->pending.front());
+        return Work::reach(access, actor, *running_queue);
+    } catch (const Failure &failure) {
+        record_failure(__func__, failure);
+        return nullptr;
+    }
 }
 
 ACL_API void aclsimMarkReleased(void *data) {

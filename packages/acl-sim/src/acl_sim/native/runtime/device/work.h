@@ -24,21 +24,22 @@ public:
     const char *name() const override { return name_; }
     const char *call_site() const override { return call_site_; }
     void perform(Queue &queue, const Task &task, Lock &lock) override;
+    // Checks the access against its allocation and for races, and returns its host address.
+    static char *reach(const Access &access, const Actor &actor, const Queue &queue);
     virtual bool is_copy() const { return false; }
     static void freeze(Access &access);
 
     std::vector<Access> accesses;
 
 protected:
-    virtual void run(void *const *host_addresses, int device, Lock &lock) = 0;
+    virtual void run(void *const *host_addresses, Queue &queue, Lock &lock) = 0;
 
 private:
     const char *name_, *call_site_;
 };
 
 std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel);
-std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site,
-                                bool is_captured);
+std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site);
 std::shared_ptr<Work> make_fill(void *to, int value, size_t size, const char *call_site);
 
 }  // namespace aclsim

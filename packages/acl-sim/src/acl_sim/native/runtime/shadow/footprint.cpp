@@ -1,6 +1,7 @@
 #include "runtime/shadow/footprint.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "runtime/base/entry.h"
 
@@ -39,6 +40,18 @@ uint64_t Footprint::pattern_hash() const {
     uint64_t hash = run_;
     for (const Level &level : levels_) hash = (hash * prime ^ level.stride) * prime ^ level.count;
     return hash;
+}
+
+uint64_t Footprint::period() const {
+    uint64_t period = 0;
+    for (const Level &level : levels_) period = std::gcd(period, level.stride);
+    return period > run_ ? period : 1;
+}
+
+uint64_t Footprint::width_in(uint64_t period) const {
+    uint64_t width = run_;
+    for (const Level &level : levels_) width += (level.count - 1) * (level.stride % period);
+    return std::min(width, period);
 }
 
 std::optional<uintptr_t> Footprint::shared_byte(const Footprint &other) const {

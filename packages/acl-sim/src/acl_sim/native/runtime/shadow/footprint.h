@@ -19,6 +19,10 @@ public:
     uint64_t span() const { return span_of(levels_.size()); }
     bool empty() const { return run_ == 0; }
     uint64_t pattern_hash() const;
+    // The greatest distance that divides all its strides, or 1 if it has no gaps.
+    uint64_t period() const;
+    // How far its bytes reach from its start when addresses are taken modulo that distance.
+    uint64_t width_in(uint64_t period) const;
 
     // A byte that both cover. Interleaved views, such as two columns, share none.
     std::optional<uintptr_t> shared_byte(const Footprint &other) const;

@@ -1,6 +1,21 @@
 #include "runtime/shadow/shadow.h"
 
+#include "runtime/base/entry.h"
+
 namespace aclsim {
+namespace {
+
+// The exponent of the power of two above it.
+int size_class(uint64_t bytes) { return 64 - __builtin_clzll(bytes); }
+
+}  // namespace
+
+Party Actor::as_party(const std::string &action) const {
+    const std::string stream = is_collective ? "the collective's own stream" : place;
+    if (!graph) return {action, call, call_site, stream};
+    return {action, call, call_site,
+            text(stream, " of graph ", graph, "'s capture, replayed on ", replayed_on)};
+}
 
 std::optional<Shadow::Conflict> Shadow::add(const Touch &touch, const Clock &clock) {
     std::optional<Conflict> conflict;
@@ -12,11 +27,12 @@ std::optional<Shadow::Conflict> Shadow::add(const Touch &touch, const Clock &clo
     }
     History &own = by_slot_[touch.actor.slot];
     const Footprint &footprint = touch.footprint;
-    const int span_class = 64 - __builtin_clzll(footprint.span());
-    const uint64_t tick = clock[touch.actor.slot];
-    const Key key{span_class, footprint.begin(), footprint.pattern_hash(), touch.writes};
-    size_ += own.records.insert_or_assign(key, Record{touch, tick}).second;
-    own.span_classes |= uint64_t{1} << span_class;
+    const uint64_t tick = clock[touch.actor.slot], period = footprint.period();
+    const Pattern pattern{period, size_class(footprint.width_in(period)),
+                          size_class(footprint.span())};
+    const Key key{footprint.begin() % period, footprint.begin(), footprint.pattern_hash(),
+                  touch.writes};
+    if (own.groups[pattern].insert_or_assign(key, Record{touch, tick}).second) ++size_;
     own.last_tick = tick;
     if (touch.writes) own.last_write_tick = tick;
     return conflict;
@@ -24,20 +40,39 @@ std::optional<Shadow::Conflict> Shadow::add(const Touch &touch, const Clock &clo
 
 std::optional<Shadow::Conflict> Shadow::search(const History &history, uint64_t seen,
                                                const Touch &touch) {
+    for (const auto &[pattern, records] : history.groups) {
+        const auto [period, width_class, span_class] = pattern;
+        // The places in the period at which a record that reaches the touch can start.
+        const uint64_t reach = uint64_t{1} << width_class;
+        const uint64_t count = std::min(period, reach + touch.footprint.width_in(period));
+        const uint64_t first =
+            (touch.footprint.begin() % period + period - reach % period) % period;
+        auto conflict = search_phases(records, first, first + count, span_class, seen, touch);
+        if (!conflict && first + count > period) {
+            conflict = search_phases(records, 0, first + count - period, span_class, seen, touch);
+        }
+        if (conflict) return conflict;
+    }
+    return {};
+}
+
+std::optional<Shadow::Conflict> Shadow::search_phases(const Records &records, uint64_t first_phase,
+                                                      uint64_t end_phase, int span_class,
+                                                      uint64_t seen, const Touch &touch) {
     const uintptr_t begin = touch.footprint.begin();
-    for (uint64_t classes = history.span_classes; classes; classes &= classes - 1) {
-        const int span_class = __builtin_ctzll(classes);
-        const uintptr_t reach = std::min(begin, uintptr_t{1} << span_class);
-        auto next = history.records.lower_bound({span_class, begin - reach, 0, false});
-        const auto stop =
-            history.records.lower_bound({span_class, touch.footprint.end(), 0, false});
-        for (; next != stop; ++next) {
+    const uintptr_t lowest = begin - std::min(begin, uintptr_t{1} << span_class);
+    auto in_phase = records.lower_bound({first_phase, 0, 0, false});
+    while (in_phase != records.end() && std::get<0>(in_phase->first) < end_phase) {
+        const uint64_t phase = std::get<0>(in_phase->first);
+        const auto stop = records.lower_bound({phase, touch.footprint.end(), 0, false});
+        for (auto next = records.lower_bound({phase, lowest, 0, false}); next != stop; ++next) {
             const auto &[other, tick] = next->second;
             if (tick <= seen || !(other.writes || touch.writes)) continue;
             if (const auto byte = other.footprint.shared_byte(touch.footprint)) {
                 return Conflict{other, *byte};
             }
         }
+        in_phase = records.lower_bound({phase + 1, 0, 0, false});
     }
     return {};
 }
@@ -45,11 +80,14 @@ std::optional<Shadow::Conflict> Shadow::search(const History &history, uint64_t 
 void Shadow::forget_before(const Clock &settled) {
     size_ = 0;
     for (auto &[slot, history] : by_slot_) {
-        for (auto next = history.records.begin(); next != history.records.end();) {
-            next =
-                next->second.tick <= settled[slot] ? history.records.erase(next) : std::next(next);
+        for (auto group = history.groups.begin(); group != history.groups.end();) {
+            Records &records = group->second;
+            for (auto next = records.begin(); next != records.end();) {
+                next = next->second.tick <= settled[slot] ? records.erase(next) : std::next(next);
+            }
+            size_ += records.size();
+            group = records.empty() ? history.groups.erase(group) : std::next(group);
         }
-        size_ += history.records.size();
     }
     size_after_forgetting_ = size_;
 }

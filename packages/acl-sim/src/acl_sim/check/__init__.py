@@ -1,0 +1,1 @@
+"""What becomes of the findings of `--check`: collecting, suppressing, and failing tests."""

@@ -1,0 +1,37 @@
+// With its task queue on, torch_npu makes a copy or a collective later, from another thread. Under
+// --check the caller waits for that, so that the call has the user's frames, and so that the pinned
+// memory of a copy is watched before the program goes on.
+#include <ATen/record_function.h>
+
+#include <cstdlib>
+#include <string_view>
+
+#include "../aclsim.h"
+
+namespace {
+
+struct ExpectedCall : at::ObserverContext {};
+
+// The names under which torch_npu tells the profiler that it is queuing a call.
+bool queues_a_watched_call(std::string_view name) {
+    return name.starts_with("acl_memcpy_") || name.starts_with("Hccl");
+}
+
+std::unique_ptr<at::ObserverContext> before_queuing(const at::RecordFunction &function) {
+    if (!queues_a_watched_call(function.name())) return nullptr;
+    aclsimExpectCall();
+    return std::make_unique<ExpectedCall>();
+}
+
+void after_queuing(const at::RecordFunction &, at::ObserverContext *expected) {
+    if (expected) aclsimAwaitCall();
+}
+
+__attribute__((constructor)) void watch_the_task_queue() {
+    const char *check = std::getenv("ACL_SIM_CHECK");
+    if (!check || std::string_view(check) != "1") return;
+    at::addGlobalCallback(at::RecordFunctionCallback(before_queuing, after_queuing)
+                              .scopes({at::RecordScope::FUNCTION}));
+}
+
+}  // namespace

@@ -1,0 +1,160 @@
+// Python's functions are looked up, so that C programs can link the runtime too.
+#include "runtime/base/python.h"
+
+#include <dlfcn.h>
+
+#include <condition_variable>
+#include <string_view>
+
+#include "runtime/base/entry.h"
+#include "runtime/base/findings.h"
+#include "runtime/base/settings.h"
+
+namespace aclsim {
+namespace {
+
+constexpr int most_user_frames = 4;
+// torch_npu drops what is in its queue after an error, so an expected call may never come.
+constexpr std::chrono::seconds longest_hand_over{2};
+
+#define PYTHON_FUNCTION(result, name, ...) \
+    result (*name)(__VA_ARGS__) = reinterpret_cast<decltype(name)>(dlsym(RTLD_DEFAULT, #name))
+
+struct Python {
+    PYTHON_FUNCTION(int, Py_IsInitialized, void);
+    PYTHON_FUNCTION(void *, PyGILState_GetThisThreadState, void);
+    PYTHON_FUNCTION(int, PyGILState_Check, void);
+    PYTHON_FUNCTION(int, PyGILState_Ensure, void);
+    PYTHON_FUNCTION(void, PyGILState_Release, int);
+    PYTHON_FUNCTION(void *, PyEval_SaveThread, void);
+    PYTHON_FUNCTION(void, PyEval_RestoreThread, void *);
+    PYTHON_FUNCTION(int, PyGC_Disable, void);
+    PYTHON_FUNCTION(int, PyGC_Enable, void);
+    PYTHON_FUNCTION(void *, PyThreadState_GetFrame, void *);
+    PYTHON_FUNCTION(void *, PyFrame_GetBack, void *);
+    PYTHON_FUNCTION(void *, PyFrame_GetCode, void *);
+    PYTHON_FUNCTION(int, PyFrame_GetLineNumber, void *);
+    PYTHON_FUNCTION(void *, PyUnicode_InternFromString, const char *);
+    PYTHON_FUNCTION(void *, PyObject_GetAttr, void *, void *);
+    PYTHON_FUNCTION(const char *, PyUnicode_AsUTF8, void *);
+    PYTHON_FUNCTION(void, PyErr_Clear, void);
+    PYTHON_FUNCTION(void, Py_DecRef, void *);
+    void *co_filename = nullptr;
+
+    bool is_running() const { return Py_IsInitialized && Py_IsInitialized(); }
+};
+
+Python &python() {
+    static Python functions;
+    return functions;
+}
+
+bool belongs_to_the_stack(std::string_view file) {
+    const auto starts_with = [&](std::string_view start) {
+        return file.substr(0, start.size()) == start;
+    };
+    const auto &folders = settings().stack_folders;
+    return starts_with("<frozen ") || std::any_of(folders.begin(), folders.end(), starts_with);
+}
+
+// "script.py:7", or nothing if the frame is not the user's.
+std::string user_line(void *frame) {
+    Python &api = python();
+    if (!api.co_filename) api.co_filename = api.PyUnicode_InternFromString("co_filename");
+    void *code = api.PyFrame_GetCode(frame);
+    void *name = api.PyObject_GetAttr(code, api.co_filename);
+    const char *file = name ? api.PyUnicode_AsUTF8(name) : nullptr;
+    std::string line;
+    if (!file) {
+        api.PyErr_Clear();
+    } else if (!belongs_to_the_stack(file)) {
+        line = std::string(file) + ':' + std::to_string(api.PyFrame_GetLineNumber(frame));
+    }
+    api.Py_DecRef(name);
+    api.Py_DecRef(code);
+    return line;
+}
+
+std::string user_lines(void *thread) {
+    std::string lines;
+    int count = 0;
+    for (void *frame = python().PyThreadState_GetFrame(thread); frame;) {
+        const std::string line = user_line(frame);
+        if (!line.empty()) lines += count++ ? '\n' + line : line;
+        void *caller = count < most_user_frames ? python().PyFrame_GetBack(frame) : nullptr;
+        python().Py_DecRef(frame);
+        frame = caller;
+    }
+    return lines;
+}
+
+struct HandOver {
+    std::mutex mutex;
+    std::condition_variable made;
+    bool is_expected = false;
+    const char *call_site = nullptr;
+};
+
+HandOver &hand_over() {
+    static HandOver &instance = *new HandOver;
+    return instance;
+}
+
+}  // namespace
+
+bool may_take_the_gil() {
+    return !python().Py_IsInitialized ||
+           (python().is_running() && python().PyGILState_GetThisThreadState());
+}
+
+WithoutGil::WithoutGil() {
+    if (python().is_running() && python().PyGILState_Check()) {
+        thread_state_ = python().PyEval_SaveThread();
+    }
+}
+
+WithoutGil::~WithoutGil() {
+    if (thread_state_) python().PyEval_RestoreThread(thread_state_);
+}
+
+HandedCall::HandedCall() : call_site(aclsimCallSite()) {
+    if (!settings().check || call_site) return;
+    const std::lock_guard lock(hand_over().mutex);
+    if (hand_over().is_expected) call_site = hand_over().call_site;
+}
+
+HandedCall::~HandedCall() {
+    if (!settings().check) return;
+    const std::lock_guard lock(hand_over().mutex);
+    hand_over().is_expected = false;
+    hand_over().made.notify_all();
+}
+
+ACL_API void aclsimExpectCall() {
+    const char *call_site = aclsimCallSite();
+    const std::lock_guard lock(hand_over().mutex);
+    hand_over().is_expected = true;
+    hand_over().call_site = call_site;
+}
+
+ACL_API void aclsimAwaitCall() {
+    std::unique_lock lock(hand_over().mutex);
+    hand_over().made.wait_for(lock, longest_hand_over, [] { return !hand_over().is_expected; });
+    hand_over().is_expected = false;
+}
+
+// It takes the GIL, so it must be called before the runtime's lock is taken.
+ACL_API const char *aclsimCallSite() {
+    if (!settings().check || !python().is_running()) return nullptr;
+    void *thread = python().PyGILState_GetThisThreadState();
+    if (!thread) return nullptr;
+    const int gil = python().PyGILState_Ensure();
+    // A page fault can bring us here from the middle of anything, where no finaliser may run.
+    const bool was_collecting = python().PyGC_Disable();
+    const std::string lines = user_lines(thread);
+    if (was_collecting) python().PyGC_Enable();
+    python().PyGILState_Release(gil);
+    return lines.empty() ? nullptr : intern(lines);
+}
+
+}  // namespace aclsim

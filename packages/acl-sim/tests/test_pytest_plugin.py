@@ -1,0 +1,87 @@
+"""`pytest --acl-sim`, in a project of a user's."""
+
+import os
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+
+TESTS = """
+import pytest, torch, torch_npu
+
+def race(step):
+    x, side = torch.zeros(4, device="npu"), torch.npu.Stream()
+    torch.npu.synchronize()
+    with torch.npu.stream(side):
+        getattr(x, step)()
+    x.zero_()  # nothing waits for either, so both are still queued when the test ends
+
+@pytest.mark.parametrize("turn", [1, 2])
+def test_racy(turn):
+    race("exp_")
+
+def test_clean():
+    assert torch.npu.device_count() == 2
+    assert torch.npu.get_device_name().startswith("Ascend950")
+
+@pytest.mark.acl_sim_expect("race")
+def test_expected():
+    race("exp_")
+
+@pytest.mark.acl_sim_expect("race")
+def test_expected_but_absent():
+    pass
+
+@pytest.mark.acl_sim_ignore("race")
+def test_ignored():
+    race("exp_")
+
+def test_suppressed():
+    race("sin_")
+
+def test_bad_index():
+    torch.ones(4).npu().gather(0, torch.tensor([9]).npu())
+
+def test_after_a_failed_kernel():
+    assert torch.ones(4).npu().sum().item() == 4
+"""
+
+
+def run_pytest(folder, *options):
+    environment = {name: value for name, value in os.environ.items() if "PYTEST" not in name}
+    command = [sys.executable, "-m", "pytest", "--junit-xml=junit.xml", *options]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("options", [[], ["-n", "1"]], ids=["alone", "xdist"])
+def test_a_finding_fails_the_test_that_has_it(tmp_path, options):
+    (tmp_path / "test_mine.py").write_text(TESTS)
+    (tmp_path / "pytest.ini").write_text(
+        "[pytest]\nacl_sim_cards = 2\nacl_sim_suppress = known.txt"
+    )
+    (tmp_path / "known.txt").write_text("race: aclnn*Sin # ours\nrace: gone.py # fixed since")
+    done = run_pytest(tmp_path, "--acl-sim", "--acl-sim-check", "--acl-sim-soc=950", *options)
+    assert "4 failed, 5 passed" in done.stdout, done.stdout + done.stderr
+    failures = {
+        case.get("name"): case.find("failure").text
+        for case in ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+        if case.find("failure") is not None
+    }
+    for name in ("test_racy[1]", "test_racy[2]"):
+        assert "acl-sim: race" in failures[name]
+        assert failures[name].count("called from") == 2
+    assert "expected race, but found nothing" in failures["test_expected_but_absent"]
+    assert "kernel failure" in failures["test_bad_index"]
+    assert done.stdout.count("stale suppression") == 1
+
+
+def test_it_does_nothing_unless_asked(tmp_path):
+    (tmp_path / "test_plain.py").write_text(
+        "import os\ndef test_plain(): assert 'ACL_SIM_HOME' not in os.environ"
+    )
+    assert run_pytest(tmp_path, "--acl-sim-cards=2").returncode == 0
+    assert run_pytest(tmp_path, "--acl-sim").returncode == 1
+    assert (
+        "'0' is not a whole number" in run_pytest(tmp_path, "--acl-sim", "--acl-sim-cards=0").stderr
+    )
