@@ -5,4 +5,4 @@ import sys
 from accel_testkit.start_ups import time_levels
 
 if __name__ == "__main__":
-    sys.exit(time_levels("npu_graph_tests", {"quick": 6, "standard": 40}))
+    sys.exit(time_levels("npu_graph_tests", {"quick": 3.5, "standard": 15}))

@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from accel_testkit import Configuration, Report, Run, Suite, Table, run_suite
 
+KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
+# Whoever sets these runs jobs with them, so they become a configuration of their own.
+USERS_VARIABLES = ("TASK_QUEUE_ENABLE", "PYTORCH_NPU_ALLOC_CONF")
+AREAS_WITH_GRAPHS_ONLY = (
+    "capture",
+    "illegal",
+    "memory",
+    "random",
+    "replay",
+    "shutdown",
+    "training",
+    "update",
+)
 ALLOCATORS = {"plain": "expandable_segments:False", "expandable": "expandable_segments:True"}
 
 
@@ -34,7 +51,22 @@ CUDA_CONFIGURATIONS = [
 
 
 def configurations(run: Run) -> list[Configuration]:
-    return CUDA_CONFIGURATIONS if run.device == "cuda" else NPU_CONFIGURATIONS
+    if run.device == "cuda":
+        return CUDA_CONFIGURATIONS
+    if any(os.environ.get(name) for name in USERS_VARIABLES):
+        return [*NPU_CONFIGURATIONS, Configuration("user", {"ASCEND_LAUNCH_BLOCKING": "0"})]
+    return NPU_CONFIGURATIONS
+
+
+def optional_areas(environment: Mapping[str, Any]) -> list[str]:
+    chip = environment.get("chip", "")
+    release = environment.get("versions", {}).get("torch_npu", "")
+    if re.fullmatch(r"Ascend910(Pro|Premium)?[AB]", chip):  # the first 910
+        return list(AREAS_WITH_GRAPHS_ONLY)
+    areas = ["update"] if chip.startswith("Ascend310P") else []
+    if release.startswith(("2.5.", "2.6.")):
+        areas += ["random", "callbacks"]
+    return areas
 
 
 def tables(report: Report) -> list[Table]:
@@ -60,7 +92,10 @@ SUITE = Suite(
     devices=("npu", "sim", "cuda"),
     configurations=configurations,
     tables=tables,
-    variables=("PYTORCH_NO_NPU_MEMORY_CACHING",),
+    variables=("PYTORCH_NO_NPU_MEMORY_CACHING", *USERS_VARIABLES),
+    known=lambda run: [KNOWN_DEFECTS],
+    optional_areas=optional_areas,
+    side_by_side=True,
 )
 
 

@@ -14,6 +14,7 @@ from accel_testkit.execution.queues import CaseQueues
 from accel_testkit.execution.selection import Plan, Selection
 from accel_testkit.execution.supervisor import Worker
 from accel_testkit.execution.threads import run_side_by_side
+from accel_testkit.node.devices import with_own_simulated_cards
 from accel_testkit.results import WORKER_EXIT, CaseResult
 from accel_testkit.suite import Configuration, Suite
 from accel_testkit.workers.protocol import Case, Probe, Ready
@@ -101,6 +102,8 @@ class Runner:
     def _worker(self, configuration: Configuration) -> Worker:
         run = replace(self.run, configuration=configuration.name)
         environment = {**self.environment, **configuration.environment}
+        if self.run.device == "sim":
+            environment = with_own_simulated_cards(environment)
         if self._worker_count > 1:
             environment.setdefault("OMP_NUM_THREADS", str(self.cores // self._worker_count))
         return Worker(run, environment, self.stop)

@@ -70,6 +70,12 @@ def surrounding_simulator() -> Simulator | None:
     return simulator if simulator and simulator.is_active(os.environ) else None
 
 
+def with_own_simulated_cards(environment: Mapping[str, str]) -> dict[str, str]:
+    """Workers that run side by side must not see each other's memory on a simulated card."""
+    as_new_job = getattr(find_simulator(), "as_new_job", dict)  # release 0.1.0 shares nothing
+    return as_new_job(environment)
+
+
 def hardware_sign(hardware: str, root: Path = Path("/")) -> str | None:
     """Something that shows that this machine is meant to have the hardware."""
     signs = HARDWARE_SIGNS[hardware]

@@ -20,6 +20,13 @@ def card(device):
         retire_worker()
 
 
+@pytest.fixture(autouse=True)
+def _needs_its_dtype(request):
+    parameters = request.node.callspec.params
+    if parameters.get("dtype") in ("bfloat16", torch.bfloat16):
+        request.getfixturevalue("card").need("bfloat16")
+
+
 @pytest.fixture(
     params=[
         "float32",

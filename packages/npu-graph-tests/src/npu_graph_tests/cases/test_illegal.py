@@ -153,6 +153,10 @@ def test_an_empty_graph_cannot_be_replayed(card):
 
 @pytest.mark.configurations("queue2-plain")
 def test_the_second_level_of_the_task_queue_refuses_capture(card):
-    with pytest.raises(RuntimeError, match="TASK_QUEUE_ENABLE"):
-        card.capture(lambda: None)
+    card.need("graphs")
+    with (
+        pytest.raises(RuntimeError, match="TASK_QUEUE_ENABLE"),
+        card.capturing(card.unchecked_graph()),
+    ):
+        pass
     check_program(card, Program(SHAPES["chained"], slow_stream=1), captured=False)

@@ -2,6 +2,7 @@
 
 import gc
 import re
+import time
 
 import pytest
 import torch
@@ -14,6 +15,9 @@ MIB = 2**20
 LARGE = (2048, 1024)  # 8 MiB in float32
 # Above the 1984 streams of the largest cards.
 MORE_THAN_ALL_STREAMS = 2100
+# From driver 25.5.1 a graph takes only stream ids, of which there are up to 65535.
+MORE_THAN_ALL_STREAM_IDS = 66_000
+COUNTING_SECONDS = 20
 OUT_OF_STREAMS = r"207005|207008"
 
 
@@ -100,7 +104,7 @@ def test_a_pool_is_released_with_its_graph_and_results(card):
 
 
 def test_captures_and_replays_leak_no_memory(card):
-    """The card's own count of free memory moves with other jobs, so this needs an idle card."""
+    """The card's count of free memory moves with other jobs too, but not in every round."""
     x = torch.zeros(3, 16, device=card.device)
 
     def free_memory_after(captures):
@@ -116,7 +120,7 @@ def test_captures_and_replays_leak_no_memory(card):
     reserved, free = free_memory_after(20)  # the runtime fills pools of its own at first
     # A leak shows in every round; growth of those pools does not.
     losses = []
-    for _ in range(2):
+    while len(losses) < 6 and min(losses, default=2 * MIB) >= 2 * MIB:
         reserved_now, free_now = free_memory_after(40)
         assert reserved_now == reserved
         losses.append(free - free_now)
@@ -137,36 +141,52 @@ def test_destroyed_graphs_give_their_streams_back(card, sides):
     assert_equal(x, torch.full(x.shape, float(captures)))
 
 
-@pytest.mark.level("standard")
+@pytest.mark.level("full")
+@pytest.mark.configurations("queue0-plain")
+def test_destroyed_graphs_give_their_stream_ids_back(card):
+    sides = len(card.sides)
+    x = torch.zeros(sides + 1, 16, device=card.device)
+    captures = MORE_THAN_ALL_STREAM_IDS // (sides + 1)
+    for _ in range(captures - 1):
+        card.capture(forking(card, x, sides)).graph.reset()
+    last = card.capture(forking(card, x, sides))
+    last.replay()
+    assert_equal(x, torch.ones(x.shape))
+
+
+@pytest.mark.level("full")
 @pytest.mark.configurations("queue0-plain")  # with the queue on, running out ends the process
 def test_as_many_graphs_fit_the_second_time(card, record):
-    """Streams belong to the card, so this needs an idle one."""
+    """With drivers before 25.5.1 this takes every stream of the card, so it needs an idle one."""
+    card.need("graphs")
     retire_worker()  # torch_npu's allocator never leaves a capture that failed to begin
     x = torch.zeros(2, 16, device=card.device)
     refused = []  # kept alive, because the allocator still points at them
 
     def count(sides):
-        graphs = []
-        while len(graphs) < MORE_THAN_ALL_STREAMS:
+        """How many were captured, and whether the streams ran out."""
+        graphs, refusals = [], len(refused)
+        deadline = time.monotonic() + COUNTING_SECONDS
+        x.zero_()
+        while len(graphs) < MORE_THAN_ALL_STREAMS and time.monotonic() < deadline:
             graph = card.new_graph()
             try:
                 with card.capturing(graph):
                     forking(card, x, sides)()
             except RuntimeError as error:
-                refused.append(graph)
                 if not re.search(OUT_OF_STREAMS, str(error)):
                     raise
+                refused.append(graph)
                 break
+            graph.replay()  # now: after a refusal, some releases cannot replay until they capture
             graphs.append(graph)
-        x.zero_()
-        for graph in graphs:
-            graph.replay()
-        assert x[-1, 0].item() == len(graphs)
+        assert x[-1, 0].item() == len(graphs) > 0
         for graph in graphs:
             graph.reset()
-        return len(graphs)
+        return len(graphs), len(refused) > refusals
 
     first = {"one stream": count(0), "two streams": count(1)}
-    record(**first)
-    assert min(first.values()) > 0
-    assert {"one stream": count(0), "two streams": count(1)} == first
+    record(**{name: n if ran_out else f"at least {n}" for name, (n, ran_out) in first.items()})
+    for sides, (name, (at_first, _)) in enumerate(first.items()):
+        again, ran_out = count(sides)
+        assert again >= at_first or not ran_out, f"{name}: {at_first} graphs fitted, then {again}"

@@ -22,6 +22,7 @@ def kind(request):
 
 
 def drawing(card, kind, dtype=torch.float32):
+    card.need("captured random numbers")
     ones = torch.ones(SIZE, dtype=dtype, device=card.device)
     return lambda: DRAWS[kind][0](ones)
 

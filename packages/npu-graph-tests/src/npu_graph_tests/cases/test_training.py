@@ -14,6 +14,7 @@ TOLERANCE = Tolerance(relative=1e-3, absolute=1e-4)
 
 
 def twin_models(card):
+    card.need("graphs", "capture", "float32 products")
     model = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 8))
     return model, copy.deepcopy(model).to(card.device)
 
@@ -24,20 +25,59 @@ def assert_same_parameters(actual, expected, part):
 
 
 def test_graphed_callable_and_its_gradients(card):
+    reference, model, graphed = graphed_twins(card)
+    for _ in range(3):
+        model.zero_grad()
+        reference.zero_grad()
+        (on_card, on_cpu), outputs = backward_on_both(card, graphed, reference)
+        assert_close(*outputs, TOLERANCE)
+        assert_close(on_card.grad, on_cpu.grad, TOLERANCE, what="the input's gradient")
+        assert_same_parameters(model, reference, "grad")
+
+
+def graphed_twins(card):
     reference, model = twin_models(card)
     sample = torch.randn(4, 16, device=card.device, requires_grad=True)
-    graphed = card.api.make_graphed_callables(model, (sample,))
+    return reference, model, card.api.make_graphed_callables(model, (sample,))
+
+
+def backward_on_both(card, graphed, reference):
+    """Returns the two inputs, and the two outputs."""
+    x = torch.randn(4, 16, requires_grad=True)
+    inputs = [x.detach().to(card.device).requires_grad_(), x]
+    outputs = [graphed(inputs[0]), reference(x)]
+    for output in outputs:
+        (output * output).sum().backward()
+    return inputs, outputs
+
+
+@pytest.mark.parametrize("start", ["none", "zeros"])
+def test_gradients_accumulate_over_replays(card, start):
+    """Autograd may keep the very tensor that it is handed, which the next replay overwrites."""
+    reference, model, graphed = graphed_twins(card)
+    for parameter in model.parameters():
+        parameter.grad = torch.zeros_like(parameter) if start == "zeros" else None
     for _ in range(3):
-        x = torch.randn(4, 16, requires_grad=True)
-        on_card = x.detach().to(card.device).requires_grad_()
-        outputs = []
-        for network, batch in [(graphed, on_card), (reference, x)]:
-            network.zero_grad()
-            outputs.append(network(batch))
-            (outputs[-1] * outputs[-1]).sum().backward()
-        assert_close(*outputs, TOLERANCE)
-        assert_close(on_card.grad, x.grad, TOLERANCE, what="the input's gradient")
-        assert_same_parameters(model, reference, "grad")
+        backward_on_both(card, graphed, reference)
+    assert_same_parameters(model, reference, "grad")
+
+
+def test_an_inputs_gradient_outlives_the_next_replay(card):
+    reference, _, graphed = graphed_twins(card)
+    (on_card, on_cpu), _ = backward_on_both(card, graphed, reference)
+    backward_on_both(card, graphed, reference)
+    assert_close(on_card.grad, on_cpu.grad, TOLERANCE, what="the earlier input's gradient")
+
+
+def test_what_is_made_from_an_output_outlives_the_next_replay(card):
+    """The output itself is the graph's own memory, by design."""
+    reference, _, graphed = graphed_twins(card)
+    kept = []
+    for _ in range(3):
+        _, outputs = backward_on_both(card, graphed, reference)
+        kept.append([output.detach() * 2 for output in outputs])
+    for number, (actual, expected) in enumerate(kept):
+        assert_close(actual, expected, TOLERANCE, what=f"the result of replay {number}")
 
 
 def test_captured_training_step(card):
@@ -73,6 +113,7 @@ def test_compile_with_the_graph_backend(card, monkeypatch):
     def function(x, weights):
         return torch.tanh(x @ weights) * 2 + x
 
+    card.need("graphs", "float32 products")
     backend = f"{card.device.type}graphs"
     if backend not in torch.compiler.list_backends(exclude_tags=()):
         unsupported(f"torch.compile has no backend {backend!r}")
@@ -85,6 +126,8 @@ def test_compile_with_the_graph_backend(card, monkeypatch):
             inputs = [torch.randn(8, 16), torch.randn(16, 16)]
             result = compiled(*(each.to(card.device) for each in inputs))
             assert_close(result, function(*inputs), TOLERANCE)
+            # A replay's outputs are rebuilt, and once lacked what further operators need.
+            assert_close(torch.zeros_like(result) + result, function(*inputs), TOLERANCE)
     except RuntimeError as error:
         if "No module named 'triton'" not in str(error):
             raise
