@@ -70,7 +70,7 @@ def test_a_finding_fails_the_test_that_has_it(tmp_path, options):
     }
     for name in ("test_racy[1]", "test_racy[2]"):
         assert "acl-sim: race" in failures[name]
-        assert failures[name].count("called from") == 2
+        assert failures[name].count("test_mine.py:") == 4
     assert "expected race, but found nothing" in failures["test_expected_but_absent"]
     assert "kernel failure" in failures["test_bad_index"]
     assert done.stdout.count("stale suppression") == 1

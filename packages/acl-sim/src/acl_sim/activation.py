@@ -14,7 +14,10 @@ from acl_sim.toolkit.custom import with_users_operators
 HOME_VARIABLE = "ACL_SIM_HOME"
 JOB_VARIABLE = "ACL_SIM_JOB"
 # A report leaves out the frames of these packages.
-STACK_PACKAGES = ("torch", "torch_npu", "triton", "acl_sim", "pytest", "_pytest", "pluggy")
+STACK_PACKAGES = (
+    *("torch", "torch_npu", "triton", "acl_sim"),
+    *("pytest", "_pytest", "pluggy", "xdist", "execnet"),
+)
 
 
 def is_active(environment: Mapping[str, str]) -> bool:

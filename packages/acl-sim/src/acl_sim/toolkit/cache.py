@@ -16,6 +16,7 @@ from acl_sim.errors import SimulatorError
 
 ADVICE = "set ACL_SIM_CACHE to another folder"
 MANIFEST = "manifest.txt"
+MANIFEST_END = "end"
 
 
 def cache_root() -> Path:
@@ -56,7 +57,7 @@ def cached(name: str, key: str, fill: Callable[[Path], None]) -> Path:
                 shutil.rmtree(partial, ignore_errors=True)
                 partial.mkdir()
                 fill(partial)
-                (partial / MANIFEST).write_text(_manifest_of(partial))
+                (partial / MANIFEST).write_text(_manifest_of(partial) + MANIFEST_END)
                 partial.rename(folder)
     except OSError as error:
         raise SimulatorError(f"cannot build in {folder.parent} ({error}): {ADVICE}") from None
@@ -75,7 +76,7 @@ def _manifest_of(folder: Path) -> str:
 def _is_intact(folder: Path) -> bool:
     """A truncated library would end its process with a bare bus error. Extra files do no harm."""
     try:
-        listed = (folder / MANIFEST).read_bytes().splitlines()
-        return bool(listed) and set(listed) <= set(_manifest_of(folder).encode().splitlines())
+        *listed, last = (folder / MANIFEST).read_text(errors="replace").split("\n")
+        return last == MANIFEST_END and set(listed) <= set(_manifest_of(folder).splitlines())
     except OSError:
         return False
