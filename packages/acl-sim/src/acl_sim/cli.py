@@ -112,7 +112,7 @@ def list_ops(arguments: argparse.Namespace) -> int:
     try:
         show_operators(arguments)
     except SimulatorError as error:
-        return _refuse(str(error), BAD_USAGE)
+        raise BadUsage(str(error)) from None
     return 0
 
 
