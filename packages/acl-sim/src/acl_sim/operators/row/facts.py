@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from acl_sim.operators.row.model import Operator
@@ -85,7 +85,11 @@ def facts_of(operator: Operator) -> Facts:
     facts = all_facts().get(operator.name, Facts())
     if operator.is_users or len(facts.parameters) != len(operator.parameters):
         return Facts([each.name for each in operator.parameters])
-    return facts
+    # An optional output that the caller does not want may be a placeholder of any type.
+    pairs = zip(facts.parameters, operator.parameters, strict=True)
+    unchecked = {name for name, each in pairs if each.type.written and each.type.optional}
+    limits = {key: each for key, each in facts.limits.items() if key[0] not in unchecked}
+    return replace(facts, limits=limits)
 
 
 def _limits(words: list[str]) -> Limits:
