@@ -7,6 +7,7 @@ from accel_old_paths import keep_old_paths
 from accel_testkit._old_paths import MOVES
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
+from accel_testkit.heat_maps import heat_map
 from accel_testkit.reports.known import read_defects
 from accel_testkit.results import CaseResult, Defect, Report, Table, Verdict
 from accel_testkit.suite import Configuration, Option, Suite
@@ -44,6 +45,7 @@ __all__ = [
     "Verdict",
     "current_run",
     "fallback",
+    "heat_map",
     "read_defects",
     "retire_worker",
     "run_suite",

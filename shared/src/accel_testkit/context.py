@@ -26,6 +26,9 @@ class Run:
     card: int = 0
     strict: bool = False
     pdb: bool = False
+    node: int = 0
+    nodes: int = 1
+    """How many a job may span. In a worker it is 1 unless the configuration `spans_nodes`."""
 
     @property
     def device_type(self) -> str:

@@ -4,11 +4,22 @@ from typing import NoReturn
 
 import pytest
 
+from accel_testkit.results import Verdict
+
 _retirement: list[bool] = []
 
 
 class Fallback(pytest.skip.Exception):  # type: ignore[name-defined, misc]
     """A skip: a case's handlers and Hypothesis let it through, and pytest formats no traceback."""
+
+
+class CaseEnded(Exception):
+    """The verdict of a case that ran in other processes."""
+
+    def __init__(self, verdict: Verdict, reason: str, log: str = "") -> None:
+        super().__init__(reason)
+        self.verdict = verdict
+        self.log = log
 
 
 def fallback(reason: str) -> NoReturn:

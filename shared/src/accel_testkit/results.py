@@ -82,6 +82,8 @@ class CaseResult:
     """The name of the known defect that explains the failure."""
     points_at: str = ""
     """Where the fault lies, as far as other cards show: "card", "node", "release" or several."""
+    nodes: int = 1
+    """How many nodes ran it together. Each of them reports it."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -109,6 +111,14 @@ class Table:
     title: str
     columns: list[str]
     rows: list[list[str]]
+    shades: list[list[int]] = field(default_factory=list)
+    """In a heat map, how bad each cell of `rows` is, from 0 to 5."""
+
+    def shade(self, row: int, column: int) -> int:
+        try:
+            return self.shades[row][column]
+        except IndexError:
+            return 0
 
 
 @dataclass

@@ -21,6 +21,8 @@ class Configuration:
     """The lowest level that uses it."""
     opt_in: bool = False
     """Run only the cases that name it in a `configurations` mark."""
+    spans_nodes: bool = False
+    """Its ranks form one job across `Run.nodes` nodes. See `accel_testkit.ranks`."""
 
 
 @dataclass(frozen=True)

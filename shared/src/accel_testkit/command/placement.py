@@ -21,6 +21,13 @@ class Placement:
     launch: Launch | None
     splits_cards: bool = False
 
+    @property
+    def node(self) -> Part:
+        """Among the nodes that can share a job: each runs the command once, on the same cases."""
+        if self.launch and self.launch.local_count == 1 and not self.shard:
+            return self.launch.rank
+        return Part(0, 1)
+
     def choose_cards(self, count: int) -> list[int]:
         launch = self.launch
         if not (self.splits_cards and launch and launch.local_count and count):

@@ -41,7 +41,8 @@ class Reproducer:
             words += ["-k", case.configuration]
         elif case.area != CARD_PROBE:
             words += ["--case", case.id]
-        return shlex.join(words)
+        where = f"  # once on each of {case.nodes} nodes, by a launcher" if case.nodes > 1 else ""
+        return shlex.join(words) + where
 
 
 def _setting(name: str) -> str:

@@ -84,6 +84,8 @@ class _Command:
             options={option.key: getattr(arguments, option.key) for option in suite.options},
             strict=bool(arguments.strict),
             pdb=bool(arguments.pdb),
+            node=self._placement.node.index,
+            nodes=self._placement.node.count,
         )
         self._known = [entry for path in arguments.known for entry in read_known(path)]
         self._shipped = [entry for path in suite.known(self._run) for entry in read_known(path)]

@@ -43,7 +43,9 @@ class Runner:
         self._errors: list[CannotRun] = []
         self._worker_count = 1
         is_whole_suite = not self.selection.ids and not self.run.pdb
-        if self.suite.side_by_side and self.run.device == "sim" and is_whole_suite:
+        # Nodes that share a job must take its cases in the same order.
+        any_order = self.suite.side_by_side and self.run.nodes == 1
+        if any_order and self.run.device == "sim" and is_whole_suite:
             self._worker_count = min(self.cores, MAX_WORKERS)
 
     def list_cases(self) -> list[Case]:
@@ -101,6 +103,8 @@ class Runner:
 
     def _worker(self, configuration: Configuration) -> Worker:
         run = replace(self.run, configuration=configuration.name)
+        if not configuration.spans_nodes:
+            run = replace(run, node=0, nodes=1)
         environment = {**self.environment, **configuration.environment}
         if self.run.device == "sim":
             environment = with_own_simulated_cards(environment)
@@ -114,13 +118,14 @@ class Runner:
     def _drain(self, worker: Worker, name: str, on_result: Callable[[CaseResult], None]) -> None:
         """Run cases until the configuration has no more or the worker is lost."""
         card = self.run.card
+        nodes = self.run.nodes if self._by_name[name].spans_nodes else 1
         first = case = self._queues.take(name)
         while case and worker.usable:
             # pytest must know the next case, to keep the fixtures that the two share.
             following = self._queues.take(name)
             result = worker.run_case(case, following)
             self._queues.note_time(name, result.seconds)
-            on_result(replace(result, area=case.area, configuration=name, card=card))
+            on_result(replace(result, area=case.area, configuration=name, card=card, nodes=nodes))
             case = following
         self._queues.leave(name, reserved=case)
         if first and worker.usable and (failure := worker.finish(f"{WORKER_EXIT}[{name}]")):

@@ -23,7 +23,7 @@ from accel_testkit.files import is_disk_full
 from accel_testkit.node.processes import ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
-from accel_testkit.workers.protocol import DUMP_STACKS, Assignment, Case, Probe, Ready
+from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Probe, Ready
 
 __all__ = ["MAX_LOG_BYTES", "POLL_SECONDS", "START_UP_SECONDS", "Cancelled", "Worker"]
 
@@ -138,7 +138,11 @@ class Worker:
                 raise Cancelled
             try:
                 if listening and self._channel.poll(POLL_SECONDS):
-                    return self._channel.recv()
+                    answer = self._channel.recv()
+                    if not isinstance(answer, AllowTime):
+                        return answer
+                    seconds = answer.seconds
+                    deadline = time.monotonic() + seconds
             except (EOFError, OSError):
                 listening = False
             try:

@@ -1,4 +1,4 @@
-"""What `srun` or `mpiexec` tells a process about its place in a job."""
+"""What `srun`, `mpiexec` or torchrun tells a process about its place in a job."""
 
 from __future__ import annotations
 
@@ -16,10 +16,16 @@ class Launcher(NamedTuple):
     size: str
     local_rank: str
     job: tuple[str, ...] = ()
+    sign: str = ""
+    """A variable that must be there too, where others may set those of the rank and size."""
+
+    def is_in(self, environment: Mapping[str, str]) -> bool:
+        return all(name in environment for name in (self.rank, self.size, self.sign or self.rank))
 
 
-# MPI comes first: inside a Slurm allocation, its ranks also inherit Slurm's variables.
+# The innermost comes first: torchrun's ranks inherit MPI's variables, and MPI's inherit Slurm's.
 LAUNCHERS = (
+    Launcher("RANK", "WORLD_SIZE", "LOCAL_RANK", sign="TORCHELASTIC_RUN_ID"),
     Launcher(
         "OMPI_COMM_WORLD_RANK",
         "OMPI_COMM_WORLD_SIZE",
@@ -32,7 +38,10 @@ LAUNCHERS = (
         "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ("SLURM_JOB_ID", "SLURM_STEP_ID")
     ),
 )
-_PREFIXES = ("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_WORLD_", "MPI_LOCAL")
+_PREFIXES = (
+    *("PMI_", "PMIX_RANK", "PMIX_NAMESPACE", "OMPI_COMM_WORLD_", "MPI_LOCAL"),
+    *("TORCHELASTIC_", "LOCAL_WORLD_SIZE", "GROUP_RANK", "GROUP_WORLD_SIZE"),
+)
 
 
 @dataclass(frozen=True)
@@ -45,7 +54,7 @@ class Launch:
 
 
 def find_launch(environment: Mapping[str, str]) -> Launch | None:
-    present = [each for each in LAUNCHERS if each.rank in environment and each.size in environment]
+    present = [each for each in LAUNCHERS if each.is_in(environment)]
     if not present:
         return None
     first = present[0]
@@ -60,7 +69,8 @@ def find_launch(environment: Mapping[str, str]) -> Launch | None:
 
 
 def _local_count(environment: Mapping[str, str]) -> int | None:
-    for name in ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"):
+    by_torchrun = ["LOCAL_WORLD_SIZE"] if "TORCHELASTIC_RUN_ID" in environment else []
+    for name in (*by_torchrun, "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"):
         if name in environment:
             return _number(environment, name)
     if "SLURM_NODEID" not in environment:

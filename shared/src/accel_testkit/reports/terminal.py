@@ -33,6 +33,7 @@ from accel_testkit.text import printable
 
 FAILURES_SHOWN = 10
 REASONS_SHOWN = 8
+_SHADE_STYLES = {2: "yellow", 3: "bold yellow", 4: "red", 5: "bold red"}
 REASON_LINES = 8
 CHANGES_SHOWN = 20
 
@@ -65,8 +66,9 @@ def print_table(console: Console, table: Table) -> None:
     grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False)
     for column in table.columns:
         grid.add_column(Text(printable(column)), overflow="fold")
-    for row in table.rows:
-        grid.add_row(*(Text(printable(cell)) for cell in row))
+    for index, row in enumerate(table.rows):
+        styles = [_SHADE_STYLES.get(table.shade(index, column), "") for column in range(len(row))]
+        grid.add_row(*map(Text, map(printable, row), styles))
     console.print(f"\n{printable(table.title)}", style="bold", end="")
     # A log has no width, and folded case ids cannot be searched for.
     wide = console if console.is_terminal else _Console(file=console.file, width=240)

@@ -86,6 +86,8 @@ def _blame(case: CaseResult, found: _Outcomes, run: Report) -> str:
         return "node"
     if case.area == CARD_PROBE:
         return "card"
+    if case.nodes > 1 and not case.defect:
+        return "link, node or release"  # one fault fails it on every node of the job
     if not _has_another(found.passed, case.place):
         if case.defect or len(found.failing_cards) > 1:
             return "release"

@@ -27,6 +27,10 @@ class Hooks:
     def pytest_accel_probe(self, run: Run) -> dict[str, Any] | None:
         """Raise `CannotRun`, or return facts for the report's environment."""
 
+    @pytest.hookspec
+    def pytest_accel_allow_time(self, seconds: float) -> None:
+        """A plugin that keeps the time itself calls this to put off the worker's own limit."""
+
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(Hooks)

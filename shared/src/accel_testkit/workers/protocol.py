@@ -37,6 +37,13 @@ class Case:
 
 
 @dataclass(frozen=True)
+class AllowTime:
+    """The answer is now due this long from now."""
+
+    seconds: float
+
+
+@dataclass(frozen=True)
 class Ready:
     cases: list[Case]
     environment: dict[str, Any]

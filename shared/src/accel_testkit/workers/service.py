@@ -17,11 +17,11 @@ import pytest
 
 from accel_testkit.context import LEVELS, current_run
 from accel_testkit.errors import CannotRun, CommandError, UsageError
-from accel_testkit.outcomes import Fallback, retire_worker, worker_is_retired
+from accel_testkit.outcomes import CaseEnded, Fallback, retire_worker, worker_is_retired
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.workers import fixtures
 from accel_testkit.workers.probe import probe_device, require_card
-from accel_testkit.workers.protocol import DUMP_STACKS, Assignment, Case, Probe, Ready
+from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Probe, Ready
 
 __all__ = ["DUMP_STACKS", "Assignment", "Case", "Probe", "Ready", "Service", "main"]
 
@@ -39,6 +39,9 @@ class Service:
     def refuse(self, error: CommandError) -> None:
         self.channel.send(error)
         pytest.exit(str(error))
+
+    def pytest_accel_allow_time(self, seconds: float) -> None:
+        self.channel.send(AllowTime(seconds))
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         if self.assignment.probe == "nothing":
@@ -134,7 +137,10 @@ class Service:
         if call.excinfo is None or self.result.verdict.failed:
             return report
         error = call.excinfo.value
-        if isinstance(error, Fallback):
+        if isinstance(error, CaseEnded):
+            self.result.verdict, self.result.reason = error.verdict, str(error)
+            self.result.log = error.log
+        elif isinstance(error, Fallback):
             self.result.verdict, self.result.reason = Verdict.FALLBACK, str(error)
         elif isinstance(error, pytest.skip.Exception):
             self.result.verdict, self.result.reason = Verdict.UNSUPPORTED, str(error)
