@@ -1,6 +1,7 @@
-"""Shows that the suite tells two real torch_npu releases apart, and runs the graph suite on both.
+"""Runs the graph and hook suites on real torch_npu releases, on the simulator.
 
-It installs torch 2.10 once, under .nox/_releases, and takes some gigabytes.
+On each, every failure must be a shipped known defect, and every shipped defect must be met. It
+installs each torch once, under .nox/_releases, and takes some gigabytes.
 """
 
 import argparse
@@ -12,51 +13,54 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from accel_testkit import Table
+from accel_testkit import Table, read_defects
 from accel_testkit.reports.terminal import make_console, print_table
 
 ROOT = Path(__file__).resolve().parents[3]
-PACKAGES = ("shared", "packages/acl-sim", "packages/acl-hook-tests", "packages/npu-graph-tests")
+HOME = ROOT / ".nox" / "_releases"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
-# Whether looked-up symbols reach a preloaded library.
-HOOKABLE = {"2.10.0": False, "2.10.0.post4": True}
-BYPASS = "looked-up symbols bypass the preload"
+RELEASES = ("2.9.0", "2.10.0", "2.10.0.post7", "2.12.0", "2.13.0")
+SUITES = ("npu-graph-tests", "acl-hook-tests")
+PACKAGES = ("shared", "packages/acl-sim", *(f"packages/{suite}" for suite in SUITES))
 
 
 def pip(environment, *arguments):
     return [environment / "bin/python", "-m", "pip", "install", "--quiet", *arguments]
 
 
-def install_torch(base):
+def install_torch(series):
     """torch_npu refuses the CUDA build that PyPI has for x86-64."""
+    base = HOME / f"torch-{series}"
     done = base / "installed"
     if done.exists():
-        return
-    print(f"Installing torch 2.10 in {base}", flush=True)
+        return base
+    print(f"Installing torch {series} in {base}", flush=True)
     subprocess.run([sys.executable, "-m", "venv", "--clear", base], check=True)
-    from_pip = pip(base, "torch==2.10.0+cpu", "numpy")
+    from_pip = pip(base, f"torch=={series}.0+cpu", "numpy")
     if subprocess.run(from_pip, capture_output=True).returncode:
         if shutil.which("micromamba"):
             shutil.rmtree(base)
             create = ["micromamba", "create", "--yes", "--quiet", "--prefix", base]
             create += ["--override-channels", "--channel", "conda-forge"]
-            subprocess.run([*create, "python=3.11", "pytorch-cpu=2.10", "numpy"], check=True)
+            subprocess.run([*create, "python=3.11", f"pytorch-cpu={series}", "numpy"], check=True)
         else:
             subprocess.run([*from_pip, "--extra-index-url", CPU_INDEX], check=True)
     done.touch()
+    return base
 
 
-def install_release(environment, base, release):
+def install_release(release):
+    base, environment = install_torch(".".join(release.split(".")[:2])), HOME / release
     done = environment / "installed"
-    packages = [ROOT / each for each in PACKAGES]
     if not done.exists():
         subprocess.run([base / "bin/python", "-m", "venv", "--clear", environment], check=True)
         (site,) = environment.glob("lib/python*/site-packages")
         shared = base / site.relative_to(environment)
         (site / "stack.pth").write_text(f"import site; site.addsitedir({str(shared)!r})\n")
         subprocess.run(pip(environment, "--no-deps", f"torch-npu=={release}"), check=True)
-    subprocess.run(pip(environment, *packages), check=True)
+    subprocess.run(pip(environment, *(ROOT / each for each in PACKAGES)), check=True)
     done.touch()
+    return environment
 
 
 def run_suite(environment, command, out, level):
@@ -74,44 +78,48 @@ def run_suite(environment, command, out, level):
     found = results["environment"]["versions"]["torch_npu"]
     if found != environment.name:
         sys.exit(f"{command} ran on torch_npu {found}, not {environment.name}")
-    return process.returncode, results["cases"]
+    return results
 
 
-def counts(cases):
-    verdicts = Counter(case["verdict"] for case in cases)
-    return ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
-
-
-def surprises(release, status, cases):
-    if HOOKABLE[release]:
-        return [f"the hook suite fails on {release}"] if status else []
-    failed = [case for case in cases if case["verdict"] in ("fail", "crash", "hang")]
-    if not failed:
-        return [f"the hook suite passes on {release}"]
-    return [
-        f"{case['id']} fails on {release} for another reason: {case['reason']}"
-        for case in failed
-        if BYPASS not in case["reason"]
+def surprises(suite, results, level):
+    """Failures that no shipped defect explains, and shipped defects that are not true."""
+    found = [
+        f"{case['id']}: {case['reason'][:300]}"
+        for case in results["cases"]
+        if case["verdict"] in ("fail", "crash", "hang")
     ]
+    shipped = ROOT / "packages" / suite / "src" / suite.replace("-", "_") / "known-defects.txt"
+    if level != "quick" and shipped.exists():
+        expected = {defect.name for defect in read_defects(shipped, results["environment"])}
+        found += [f"{name} was expected, but not met" for name in expected - defects_met(results)]
+    return found
+
+
+def defects_met(results):
+    return {case["defect"] for case in results["cases"] if case.get("defect")}
 
 
 def main():
     parser = argparse.ArgumentParser("nox -s releases --", description=__doc__)
+    parser.add_argument("releases", nargs="*", default=RELEASES, metavar="RELEASE")
+    parser.add_argument("--suites", default=",".join(SUITES), metavar="A,B")
     parser.add_argument("--level", default="standard", choices=["quick", "standard", "full"])
     parser.add_argument("--out", type=Path, default=ROOT / "results" / "releases")
     arguments = parser.parse_args()
-    home = ROOT / ".nox" / "_releases"
-    install_torch(home / "torch")
     rows, problems = [], []
-    for release in HOOKABLE:
-        environment, out = home / release, arguments.out / release
-        install_release(environment, home / "torch", release)
-        status, hooks = run_suite(environment, "acl-hook-tests", out / "hooks", arguments.level)
-        problems += surprises(release, status, hooks)
-        # What it finds is a fact about the release, so it is shown and not judged.
-        _, graph = run_suite(environment, "npu-graph-tests", out / "graph", arguments.level)
-        rows.append([release, counts(hooks), counts(graph)])
-    columns = ["torch_npu", "acl-hook-tests", "npu-graph-tests"]
+    for release in arguments.releases:
+        environment = install_release(release)
+        for suite in arguments.suites.split(","):
+            results = run_suite(
+                environment, suite, arguments.out / release / suite, arguments.level
+            )
+            verdicts = Counter(case["verdict"] for case in results["cases"])
+            counts = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
+            rows.append([release, suite, counts, ", ".join(sorted(defects_met(results)))])
+            problems += [
+                f"{release}: {each}" for each in surprises(suite, results, arguments.level)
+            ]
+    columns = ["torch_npu", "suite", "results", "known defects met"]
     print_table(make_console(), Table("Releases on the simulator", columns, rows))
     print(f"The reports are in {arguments.out}", *problems, sep="\n")
     return 1 if problems else 0

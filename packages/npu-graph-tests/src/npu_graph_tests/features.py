@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import mmap
 import os
 import re
+import sys
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -60,45 +63,41 @@ def _captured_random_numbers(card: Card) -> str | None:
     return None
 
 
-def _refusal(attempt: Callable[[], None], reason: str) -> str | None:
-    try:
-        attempt()
-    except RuntimeError as error:
-        if not NOT_SUPPORTED.search(str(error)):
-            raise
-        return reason
+def _external_events(card: Card) -> str | None:
+    """Newer releases make them of words of memory, and do not notice if the chip refuses that."""
+    if not hasattr(card.api, "ExternalEvent"):
+        return f"torch.{card.device.type} has no ExternalEvent"
+    runtime = ctypes.CDLL("libascendcl.so")
+    if not hasattr(runtime, "aclrtValueWrite"):
+        return None
+    word = torch.empty(4, dtype=torch.int64, device=card.device)
+    address = ctypes.c_void_p(word.data_ptr())
+    stream = ctypes.c_void_p(card.api.current_stream().npu_stream)
+    code = runtime.aclrtValueWrite(address, ctypes.c_uint64(0), 0, stream)
+    card.api.synchronize()
+    if code == FEATURE_NOT_SUPPORTED and _release_can_call("aclrtValueWait"):
+        return f"this release's external events wait on memory, which the chip {card.chip} cannot"
     return None
 
 
-def _unqueued_stream(card: Card) -> Any:
-    """An error inside torch_npu's task queue would end all work in the process."""
-    return getattr(card.api, "SyncLaunchStream", card.api.Stream)()
-
-
-def _external_events(card: Card) -> str | None:
-    if not hasattr(card.api, "ExternalEvent"):
-        return f"torch.{card.device.type} has no ExternalEvent"
-
-    def attempt() -> None:
-        with card.on(stream := _unqueued_stream(card)):
-            event = card.api.ExternalEvent()
-            event.record(stream)
-            stream.synchronize()
-
-    return _refusal(attempt, f"the chip {card.chip} has no external events with this release")
+def _release_can_call(function: str) -> bool:
+    library = Path(sys.modules["torch_npu"].__file__ or "").with_name("lib") / "libtorch_npu.so"
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as names:
+        return names.find(function.encode()) >= 0
 
 
 def _task_updates(card: Card) -> str | None:
     if not hasattr(card.api, "graph_task_group_begin"):
         return f"torch.{card.device.type} has no graph_task_group_begin"
     x = torch.zeros(4, device=card.device)
-    graph, stream = card.new_graph(), _unqueued_stream(card)
+    graph = card.new_graph()
     with card.capturing(graph):
         card.api.graph_task_group_begin(card.capture_stream)
         torch.add(x, x, out=x)
         group = card.api.graph_task_group_end(card.capture_stream)
-
-    def attempt() -> None:
+    # It goes round torch_npu's task queue, where an error would end all work in the process.
+    stream = getattr(card.api, "SyncLaunchStream", card.api.Stream)()
+    try:
         with card.on(stream):
             card.api.graph_task_update_begin(stream, group)
             try:
@@ -106,12 +105,12 @@ def _task_updates(card: Card) -> str | None:
             finally:
                 with contextlib.suppress(RuntimeError):  # it is incomplete after a refusal
                     card.api.graph_task_update_end(stream)
-            stream.synchronize()
-
-    return _refusal(
-        attempt,
-        "the driver cannot update a graph's tasks: that takes 25.0.RC1, or 26.0.RC1 on a 310P",
-    )
+    except RuntimeError as error:
+        if not NOT_SUPPORTED.search(str(error)):
+            raise
+        return "the driver cannot update tasks: that takes 25.0.RC1, or 26.0.RC1 on a 310P"
+    stream.synchronize()
+    return None
 
 
 PROBES: dict[str, Callable[[Card], str | None]] = {

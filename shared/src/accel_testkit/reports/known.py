@@ -180,7 +180,7 @@ def find_entry(case: CaseResult, entries: Iterable[KnownFailure]) -> KnownFailur
 def find_stale(
     entries: Iterable[KnownFailure], cases: list[CaseResult], existing: set[str]
 ) -> list[str]:
-    """Entries that excuse nothing. One whose cases were left out of this run is not judged."""
+    """Entries that excuse nothing. One whose cases were left out or unsupported is not judged."""
     verdicts_of = defaultdict(set)
     for case in cases:
         verdicts_of[case.id].add(case.verdict)
@@ -190,7 +190,7 @@ def find_stale(
         verdicts = {verdict for name in ran for verdict in verdicts_of[name]}
         if not ran and not _matching(entry.pattern, existing):
             stale.append(f"{entry.pattern}: matches no case")
-        elif ran and Verdict.KNOWN not in verdicts:
+        elif verdicts - {Verdict.UNSUPPORTED} and Verdict.KNOWN not in verdicts:
             failed = any(verdict.failed for verdict in verdicts)
             stale.append(
                 f"{entry.pattern}: {'failed in another way' if failed else 'did not fail'}"
