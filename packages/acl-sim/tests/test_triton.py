@@ -9,17 +9,17 @@ TWO_STREAMS = """
 import torch, triton, triton.language as tl
 
 @triton.jit
-def put(pointer, values):
-    tl.store(pointer + tl.arange(0, 8), values)
+def {name}(source, target, rows, address):
+    places = tl.load(rows + tl.arange(0, 3))[:, None] * 4 + tl.arange(0, 4)[None, :]
+    tl.store(target + places, tl.load(source + places))
+    tl.store(tl.load(address).to(tl.pointer_type(tl.float32)), 1.0)
 
-@triton.jit
-def {name}(source, target):
-    place = target + 0
-    put(place, tl.load(source + tl.arange(0, 8)))
-
-shared, first, second = (torch.ones(8, device="npu") for _ in range(3))
+shared, first, second = (torch.ones(8, 4, device="npu") for _ in range(3))
+rows = torch.tensor([[0, 2, 4], [1, 5, 6], [1, 4, 6]]).npu()
+flags = torch.zeros(2).npu()
+addresses = torch.tensor([flag.data_ptr() for flag in flags]).npu()
 torch.npu.synchronize()
-{name}[(1,)](shared, first)
+{name}[(1,)](shared, first, rows[0], addresses[0])
 with torch.npu.stream(torch.npu.Stream()):
     {name}[(1,)]({second_call})
 torch.npu.synchronize()
@@ -39,16 +39,21 @@ def test_kernels_on_a_simulated_card(simulator, tmp_path):
     assert "skipped" not in done.stdout.splitlines()[-1]
 
 
-def test_the_race_checker_tells_a_kernels_reads_from_its_writes(simulator, tmp_path):
+def test_the_race_checker_sees_exactly_what_a_kernel_reads_and_writes(simulator, tmp_path):
+    second_calls = {
+        "both_read": "shared, second, rows[0], addresses[1]",
+        "other_rows": "shared, first, rows[1], addresses[1]",
+        "one_writes": "first, second, rows[0], addresses[1]",
+        "one_shared_row": "shared, first, rows[2], addresses[1]",
+        "same_address": "shared, second, rows[0], addresses[0]",
+    }
     script = tmp_path / "two_streams.py"
-    script.write_text(
-        TWO_STREAMS.format(name="both_read", second_call="shared, second")
-        + TWO_STREAMS.format(name="one_writes", second_call="first, second")
-    )
+    parts = [TWO_STREAMS.format(name=name, second_call=call) for name, call in second_calls.items()]
+    script.write_text("".join(parts))
     done = simulator.command("run", "--check", "--", sys.executable, script)
     assert done.returncode == 66, done.stderr[-3000:]
-    assert "one_writes at " in done.stderr
-    assert "both_read" not in done.stderr
+    racing = {name for name in second_calls if name in done.stderr}
+    assert racing == {"one_writes", "one_shared_row", "same_address"}, done.stderr[-3000:]
 
 
 def test_triton_is_left_alone_outside_the_simulator():

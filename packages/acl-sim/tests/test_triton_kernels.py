@@ -1,5 +1,6 @@
 """Triton kernels, written by hand and by torch.compile, against torch on the CPU."""
 
+import ctypes
 import os
 
 import pytest
@@ -17,8 +18,10 @@ from acl_sim.triton.tiling import AFFORDABLE_TILES, count_tiles, draw
 
 
 @pytest.fixture(autouse=True)
-def seeded():
+def working_card():
     torch.manual_seed(0)
+    yield
+    ctypes.CDLL("libascendcl.so").aclsimSettle()  # a failed kernel stops the card
 
 
 def launch(kernel, *arguments, grid=(1,), **constants):
@@ -247,6 +250,79 @@ def test_templates_wrap_negative_indices_and_skip_those_out_of_range():
     read, written = torch.zeros(3, 5), torch.zeros(6, 5)
     read[:2, 2:] = written[[2, 5], 2:] = table[[2, 5], 2:]
     torch.testing.assert_close(results, [read, read, written, written], rtol=0, atol=0)
+
+
+@triton.jit
+def through_tables(sources, targets, counter):
+    rows, columns = tl.arange(0, 2)[:, None], tl.arange(0, 4)[None, :]
+    source = tl.load(sources + rows).to(tl.pointer_type(tl.float32))
+    target = tl.load(targets).to(tl.pointer_type(tl.float32))
+    tl.store(target + rows * 4 + columns, tl.load(source + 2 * columns), columns < 3)
+    tl.atomic_add(tl.load(counter).to(tl.pointer_type(tl.int32)) + columns // 3, 1)
+
+
+def addresses(*tensors):
+    return torch.tensor([each.data_ptr() for each in tensors])
+
+
+def test_a_pointer_may_come_from_a_table_of_addresses():
+    first, second = torch.arange(8.0).npu(), torch.arange(10.0, 18).npu()
+    target, counter = torch.zeros(2, 4).npu(), torch.zeros(2, dtype=torch.int32).npu()
+    launch(through_tables, addresses(second, first), addresses(target), addresses(counter))
+    assert target.tolist() == [[10, 12, 14, 0], [0, 2, 4, 0]]
+    assert counter.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("address", [0, 2**55, -8])
+def test_an_address_in_no_allocation_is_an_error(address):
+    table = torch.tensor([address] * 2)
+    with pytest.raises(RuntimeError, match="load through an address that is no argument"):
+        launch(through_tables, table, table, table)
+
+
+@triton.jit
+def store_address(values, target):
+    tl.store(target, (values + 1).to(tl.int64))
+
+
+def test_a_pointer_as_a_number_is_the_tensors_address():
+    values = torch.zeros(8).npu()
+    _, target = launch(store_address, values[2:], torch.zeros(1, dtype=torch.int64))
+    assert target.item() == values[3:].data_ptr()
+
+
+get_element, load, static_range = extension.get_element, tl.load, tl.static_range
+
+
+@triton.jit
+def inside_a_block(source, indices, gathered, moved, picked, offset):
+    places = tl.arange(0, 2)[:, None] * 4 + tl.arange(0, 4)[None, :]
+    block = load(source + places)
+    tl.store(gathered + places, tl.gather(block, load(indices + places), 1))
+    part = tl.extract_slice(block, (0, offset), (2, 2), (1, 2))
+    tl.store(moved + places, extension.insert_slice(block, part, (0, offset - 1), (2, 2), (1, 1)))
+    for row in static_range(2):
+        tl.store(picked + row, get_element(block, (row, offset)))
+
+
+def test_indexing_inside_a_block_with_builtins_bound_to_globals():
+    source, indices = torch.arange(8.0).view(2, 4), torch.tensor([[3, 0, 0, 4], [1, 2, -1, 0]])
+    outputs = torch.zeros(2, 4), torch.zeros(2, 4), torch.zeros(2)
+    _, _, gathered, moved, picked = launch(inside_a_block, source, indices, *outputs, 1)
+    assert gathered.nan_to_num(-1).tolist() == [[3, 0, 0, -1], [5, 6, -1, 4]]
+    assert moved.tolist() == [[1, 3, 2, 3], [5, 7, 6, 7]]
+    assert picked.tolist() == [1, 5]
+    with pytest.raises(RuntimeError, match="insert_slice outside its block"):
+        launch(inside_a_block, source, indices, *outputs, 4)
+
+
+def test_a_compiled_kernel_can_be_launched_again():
+    values = torch.zeros(16).npu()
+    compiled = add_one[(1,)](values, values, 16)
+    compiled[2, 1, 1](values, values, 16, 0)
+    assert values.tolist() == [2] * 8 + [1] * 8
+    with pytest.raises(TypeError, match="takes 4 arguments, not 2"):
+        compiled[2, 1, 1](values, values)
 
 
 def test_tritons_own_autotuner_works():

@@ -90,6 +90,8 @@ _RUN = RUN(_run)
 def _runtime() -> ctypes.CDLL:
     runtime = ctypes.CDLL("libascendcl.so")
     runtime.aclsimLaunch.argtypes = (POINTER(_Kernel), c_void_p)
+    runtime.aclsimAccessNow.argtypes = (POINTER(_Access),)
+    runtime.aclsimAccessNow.restype = c_void_p
     runtime.aclsimCallSite.restype = c_void_p
     runtime.aclGetRecentErrMsg.restype = c_char_p
     return runtime
@@ -121,5 +123,17 @@ def launch(name: str, views: Sequence[View], body: Body, stream: int) -> None:
         is_host_code=1,
     )
     if code := runtime.aclsimLaunch(kernel, stream):
-        message = (runtime.aclGetRecentErrMsg() or b"").decode(errors="replace")
-        raise RuntimeError(f"cannot launch {name}: error {code}: {message}")
+        raise RuntimeError(f"cannot launch {name}: error {code}: {_recent_error()}")
+
+
+def access_now(view: View) -> int:
+    """From inside a body: checks one more access, and gives its host address."""
+    host_address: int | None = _runtime().aclsimAccessNow(_access(view))
+    if host_address is None:
+        raise RuntimeError(_recent_error())
+    return host_address
+
+
+def _recent_error() -> str:
+    message: bytes = _runtime().aclGetRecentErrMsg() or b""
+    return message.decode(errors="replace")

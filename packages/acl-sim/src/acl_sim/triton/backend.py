@@ -13,8 +13,8 @@ from typing import Any
 from triton.backends.compiler import GPUTarget
 from triton.backends.driver import DriverBase
 
-from acl_sim.triton.intrinsics import INTRINSICS
-from acl_sim.triton.language import LANGUAGE_LOCK
+from acl_sim.triton.interpreter.intrinsics import INTRINSICS
+from acl_sim.triton.interpreter.language import language_lock
 
 
 def _npu() -> Any:
@@ -86,7 +86,7 @@ def _lock_front_end() -> None:
 
     @functools.wraps(front_end)
     def locked(*arguments: Any, **named: Any) -> Any:
-        with LANGUAGE_LOCK:
+        with language_lock():
             return front_end(*arguments, **named)
 
     for module in modules:
@@ -100,6 +100,8 @@ def _add_later_modules(triton: Any) -> None:
     vars(extension).update(
         {each.__name__: triton.language.core.builtin(each) for each in INTRINSICS}
     )
+    for name in ("extract_slice", "get_element", "insert_slice"):
+        setattr(extension, name, getattr(triton.language, name))
     extra.cann = ModuleType(f"{extra.__name__}.cann")
     sys.modules[extra.cann.__name__] = extra.cann
     for name, module in {"extension": extension, "libdevice": extra.ascend.libdevice}.items():

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import hashlib
 import itertools
+import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any
 
@@ -17,12 +18,11 @@ from triton._C.libtriton import ir
 
 from acl_sim import host_kernels
 from acl_sim.host_kernels import Mode, View
-from acl_sim.triton.builder import BUILDER, to_tensor
 from acl_sim.triton.errors import CannotInterpret, KernelFault
-from acl_sim.triton.language import interpreting
-from acl_sim.triton.memory import Allocation, Memory, pointer_to
-from acl_sim.triton.source import FILE_PREFIX, as_python, require_known_names
-from acl_sim.triton.writes import written_arguments
+from acl_sim.triton.interpreter.builder import BUILDER, to_tensor
+from acl_sim.triton.interpreter.language import as_python, interpreting
+from acl_sim.triton.interpreter.memory import Allocation, Memory, pointer_to
+from acl_sim.triton.interpreter.source import FILE_PREFIX, require_known_names
 
 
 class InterpretedKernel:
@@ -51,8 +51,16 @@ class InterpretedKernel:
             required_ub_bits=0,
         )
         self.packed_metadata = {"kernel_name": self.name, "hash": self.hash}
-        self._python = as_python(src.fn)
-        self._written = written_arguments(src.fn)
+
+    def __getitem__(self, grid: Sequence[int]) -> Callable[..., None]:
+        """As on a card, the grid has three sizes, and the arguments leave out the constants."""
+
+        def launch(*values: Any, stream: int | None = None) -> None:
+            if stream is None:
+                stream = triton.runtime.driver.active.get_current_stream()
+            self._launch((grid[0], grid[1], grid[2]), stream, values)
+
+        return launch
 
     def _init_handles(self) -> None:
         """There is no binary to load."""
@@ -62,13 +70,17 @@ class InterpretedKernel:
 
     def run(self, x: int, y: int, z: int, stream: int, *rest: Any) -> None:
         _function, _metadata, _launch_metadata, _on_enter, _on_exit, *values = rest
+        self._launch((x, y, z), stream, values)
+
+    def _launch(self, grid: Sequence[int], stream: int, values: Sequence[Any]) -> None:
         constants = self.src.constants
         names = [each.name for each in self.src.fn.params if not each.is_constexpr]
         if len(values) < len(names):  # Inductor leaves out the arguments that are None
             names = [name for name in names if constants.get(name, 0) is not None]
+        if len(values) != len(names):
+            raise TypeError(f"{self.name} takes {len(names)} arguments, not {len(values)}")
         arguments = dict(constants)
-        sizes: dict[str, int] = {}
-        views: list[View] = []
+        storages: dict[str, View] = {}
         for name, value in zip(names, values, strict=True):
             if name in constants:
                 continue
@@ -76,33 +88,34 @@ class InterpretedKernel:
             if kind.is_ptr():
                 tensor = _device_tensor(name, value)
                 storage = tensor.untyped_storage()
-                value = pointer_to(len(sizes), int(tensor.storage_offset()) * tensor.itemsize)
-                sizes[name] = storage.nbytes()
-                mode = Mode.WRITE if name in self._written else Mode.READ
-                views += [
-                    View(storage.data_ptr(), 1, [storage.nbytes()], [1], Mode.MAP),
-                    View(tensor.data_ptr(), tensor.itemsize, tensor.shape, tensor.stride(), mode),
-                ]
+                value = pointer_to(len(storages), int(tensor.storage_offset()) * tensor.itemsize)
+                storages[name] = View(storage.data_ptr(), 1, [storage.nbytes()], [1], Mode.MAP)
             arguments[name] = to_tensor(np.array(value), kind)
 
         def body(host_addresses: Sequence[int]) -> str | None:
-            storages = zip(sizes, host_addresses[::2], strict=True)
-            memory = Memory([Allocation(name, address, sizes[name]) for name, address in storages])
-            return self._interpret((x, y, z), arguments, memory)
+            allocations = [
+                Allocation(name, view.address, host_address, view.sizes[0])
+                for (name, view), host_address in zip(storages.items(), host_addresses, strict=True)
+            ]
+            memory = Memory(allocations, checks_races=os.environ.get("ACL_SIM_CHECK") == "1")
+            failure = self._interpret(grid, arguments, memory)
+            memory.report_accesses()
+            return failure
 
         # Asking for a stream's handle waits until torch_npu's task queue is empty.
         torch.npu.current_stream().npu_stream  # type: ignore[attr-defined]  # noqa: B018
-        host_kernels.launch(self.name, views, body, stream)
+        host_kernels.launch(self.name, list(storages.values()), body, stream)
 
     def _interpret(
         self, grid: Sequence[int], arguments: dict[str, Any], memory: Memory
     ) -> str | None:
         with interpreting():
             BUILDER.prepare(memory, grid, self.metadata.debug)
+            python = as_python(self.src.fn)
             for program in itertools.product(*map(range, grid)):
                 BUILDER.set_grid_idx(*program)
                 try:
-                    self._python(**arguments)
+                    python(**arguments)
                 except Exception as error:
                     return f"{_describe(error)}\n  in program {program} of the grid {grid}"
         return None

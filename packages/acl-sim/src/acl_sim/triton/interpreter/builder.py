@@ -14,7 +14,7 @@ from triton.runtime import interpreter
 from triton.runtime.interpreter import InterpreterBuilder, TensorHandle
 
 from acl_sim.triton.errors import CannotInterpret, KernelFault
-from acl_sim.triton.memory import Array, Memory
+from acl_sim.triton.interpreter.memory import Array, Memory
 
 # The interpreter keeps bfloat16 as integers, and so would add bit patterns.
 NUMPY_TYPES: dict[str, np.dtype[Any]] = {
@@ -112,6 +112,11 @@ class Builder(InterpreterBuilder):  # type: ignore[misc]
 
     def cast_impl(self, source: Any, triton_type: Any) -> Any:
         return to_handle(source.data, triton_type)
+
+    def create_ptr_to_int(self, pointers: Any, triton_type: Any) -> Any:
+        return to_handle(self.memory.real_addresses(pointers.data), triton_type)
+
+    create_int_to_ptr = cast_impl
 
     def create_fp_to_fp(self, source: Any, triton_type: Any, rounding: Any) -> Any:
         if rounding not in (None, ir.ROUNDING_MODE.RTNE):

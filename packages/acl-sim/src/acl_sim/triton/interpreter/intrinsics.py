@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import triton.language as tl
 
-from acl_sim.triton.builder import BUILDER, numpy_type, to_array, to_tensor
 from acl_sim.triton.errors import CannotInterpret
-from acl_sim.triton.memory import Array
+from acl_sim.triton.interpreter.builder import BUILDER, numpy_type, to_array, to_tensor
+from acl_sim.triton.interpreter.memory import Array
 
 MAX_RANK = 5
 

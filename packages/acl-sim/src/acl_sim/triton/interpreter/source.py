@@ -5,14 +5,14 @@ from __future__ import annotations
 import ast
 import functools
 import linecache
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from types import ModuleType
 from typing import Any
 
 import triton.language as tl
 
-from acl_sim.triton.builder import BUILDER
 from acl_sim.triton.errors import CannotInterpret
+from acl_sim.triton.interpreter.builder import BUILDER
 
 FILE_PREFIX = "<triton "
 
@@ -99,19 +99,12 @@ class Rewriter(ast.NodeTransformer):
         return _call(_not, node.operand) if isinstance(node.op, ast.Not) else node
 
 
-def as_python(function: Any) -> Callable[..., Any]:
-    """`function` is a `JITFunction`. The result is kept on it, and so dies with it."""
-    if "_acl_sim_python" not in vars(function):
-        function._acl_sim_python = _translate(function)
-    translated: Callable[..., Any] = function._acl_sim_python
-    return translated
-
-
-def _translate(function: Any) -> Callable[..., Any]:
+def translate(function: Any, global_names: Mapping[str, Any]) -> Callable[..., Any]:
+    """`function` is a `JITFunction`."""
     tree = ast.fix_missing_locations(Rewriter().visit(ast.parse(function.src)))
     file = f"{FILE_PREFIX}{function.__name__} {hash(function.src):x}>"
     linecache.cache[file] = (len(function.src), None, function.src.splitlines(True), file)
-    scope = {**BUILTINS, "_acl_sim_assert": _device_assert, **function.__globals__}
+    scope = {**BUILTINS, "_acl_sim_assert": _device_assert, **global_names}
     defined: dict[str, Callable[..., Any]] = {}
     exec(compile(tree, file, "exec"), scope, defined)
     return defined[function.__name__]

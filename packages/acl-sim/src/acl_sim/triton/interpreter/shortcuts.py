@@ -13,7 +13,7 @@ import numpy as np
 import triton.language as tl
 from triton.runtime.interpreter import TensorHandle
 
-from acl_sim.triton.memory import Array
+from acl_sim.triton.interpreter.memory import Array
 
 Method = Callable[[Any, Any], Any]
 # For these, NumPy's promotion and broadcasting are Triton's.

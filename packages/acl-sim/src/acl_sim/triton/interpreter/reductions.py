@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from acl_sim.triton.builder import to_array, to_tensor
-from acl_sim.triton.memory import Array
+from acl_sim.triton.interpreter.builder import to_array, to_tensor
+from acl_sim.triton.interpreter.memory import Array
 
 
 class Operands:

@@ -17,17 +17,33 @@ import triton
 import triton.language as tl
 from triton.runtime import interpreter
 
-from acl_sim.triton import reductions, shortcuts
-from acl_sim.triton.builder import BUILDER, numpy_type
-from acl_sim.triton.source import BUILTINS, as_python
+from acl_sim.triton.interpreter import reductions, shortcuts, slices
+from acl_sim.triton.interpreter.builder import BUILDER, numpy_type
+from acl_sim.triton.interpreter.source import BUILTINS, translate
 
-LANGUAGE_LOCK = threading.Lock()
+_LOCK = threading.Lock()
 _MISSING = object()
+_originals: dict[tuple[Any, str], Any] = {}
 
 
 def _with_builder(builtin: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*arguments: Any, **named: Any) -> Any:
-        return builtin(*arguments, **{**named, "_builder": BUILDER})
+    # A module that is imported while a kernel runs may keep this, and give it to the front end.
+    @functools.wraps(builtin)
+    def call(*arguments: Any, _builder: Any = None, **named: Any) -> Any:
+        return builtin(*arguments, **named, _builder=_builder or BUILDER)
+
+    return call
+
+
+def _instead_of(original: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
+    if not tl.core.is_builtin(original):
+        return replacement
+
+    @functools.wraps(original)
+    def call(*arguments: Any, _builder: Any = None, **named: Any) -> Any:
+        if _builder in (None, BUILDER):
+            return replacement(*arguments, **named)
+        return original(*arguments, **named, _builder=_builder)
 
     return call
 
@@ -56,6 +72,7 @@ LANGUAGE: dict[str, Callable[..., Any]] = {
     "parallel": _loop(BUILTINS["range"]),
     "static_range": _loop(range),
     "static_assert": _static_assert,
+    **{function.__name__: function for function in slices.FUNCTIONS},
     **dict.fromkeys(
         ["compile_hint", "max_constancy", "max_contiguous", "multibuffer", "multiple_of"], _hint
     ),
@@ -74,7 +91,9 @@ def _replacements() -> dict[tuple[Any, str], Any]:
     for name in shortcuts.FUNCTIONS:
         found[tl.tensor, name] = shortcuts.with_shortcut(name, found[tl.tensor, name])
     for name, member in LANGUAGE.items():
-        found |= {(owner, name): member for owner in (tl, tl.core) if hasattr(owner, name)}
+        for owner in owners:
+            if name in vars(owner):
+                found[owner, name] = _instead_of(vars(owner)[name], member)
     return {
         **found,
         (tl.tensor, "__index__"): lambda self: int(self.handle.data.item()),
@@ -86,20 +105,41 @@ def _replacements() -> dict[tuple[Any, str], Any]:
     }
 
 
+def as_python(function: Any) -> Callable[..., Any]:
+    """For use while interpreting. The result is kept on the `JITFunction`, and dies with it."""
+    if "_acl_sim_python" not in vars(function):
+        # A module may have bound a builtin to a name of its own.
+        by_identity = {id(_originals[key]): member for key, member in _replacements().items()}
+        names = function.__globals__.copy()
+        names = {name: by_identity.get(id(value), value) for name, value in names.items()}
+        function._acl_sim_python = translate(function, names)
+    translated: Callable[..., Any] = function._acl_sim_python
+    return translated
+
+
 @contextlib.contextmanager
-def interpreting() -> Iterator[None]:
-    with LANGUAGE_LOCK, np.errstate(all="ignore"):
-        originals = {key: vars(key[0]).get(key[1], _MISSING) for key in _replacements()}
-        # A finaliser could free a tensor or a graph, and so wait for this very kernel.
+def language_lock() -> Iterator[None]:
+    with _LOCK:
+        # A finaliser could free a tensor or a graph, and so wait for a kernel that needs the lock.
         collects = gc.isenabled()
         gc.disable()
+        try:
+            yield
+        finally:
+            if collects:
+                gc.enable()
+
+
+@contextlib.contextmanager
+def interpreting() -> Iterator[None]:
+    with language_lock(), np.errstate(all="ignore"):
+        for owner, name in _replacements():
+            _originals[owner, name] = vars(owner).get(name, _MISSING)
         _set(_replacements())
         try:
             yield
         finally:
-            _set(originals)
-            if collects:
-                gc.enable()
+            _set(_originals)
 
 
 def _set(members: dict[tuple[Any, str], Any]) -> None:

@@ -1,0 +1,1 @@
+"""Evaluates a kernel's source on NumPy and on simulated memory."""
