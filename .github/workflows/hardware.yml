@@ -21,7 +21,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [graph, inductor, hooks, mla]
+        session: [graph, collectives, inductor, hooks, mla]
     env:
       SESSION: ${{ matrix.session }}
       DEVICE: npu

@@ -1,0 +1,1 @@
+"""Qualifies HCCL collectives and the links between cards."""

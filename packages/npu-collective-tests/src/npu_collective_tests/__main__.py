@@ -1,0 +1,3 @@
+from npu_collective_tests.suite import main
+
+raise SystemExit(main())
