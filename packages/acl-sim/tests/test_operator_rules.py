@@ -97,7 +97,7 @@ def test_a_body_runs_as_plain_python(simulator):
     done = simulator.python(
         """if True:
         import torch
-        from acl_sim.operators.activations import swi_glu
+        from acl_sim.operators.general.activations import swi_glu
         x = torch.randn(2, 6)
         torch.testing.assert_close(swi_glu(x, 1), torch.nn.functional.silu(x[:, :3]) * x[:, 3:])
         """

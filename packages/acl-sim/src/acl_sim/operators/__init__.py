@@ -1,13 +1,15 @@
 """The operators that are modelled. `signature.py` explains the rows."""
 
-from acl_sim.operators import (
+import sys
+
+from acl_sim.operators._old_paths import MOVES
+from acl_sim.operators.general import (
     activations,
     attention,
     compiled,
     elementwise,
     images,
     indexing,
-    inference,
     linear,
     lists,
     losses,
@@ -18,6 +20,7 @@ from acl_sim.operators import (
     reductions,
 )
 from acl_sim.operators.row import sim
+from acl_sim.operators.serving import inference
 from acl_sim.operators.signature import ABSENT, Kernels, op
 
 __all__ = ["ABSENT", "OPERATORS", "Kernels", "op", "sim"]
@@ -42,3 +45,7 @@ _ROWS = [
 OPERATORS = {operator.name: operator for row in _ROWS for operator in row}
 if len(OPERATORS) < sum(map(len, _ROWS)):
     raise ValueError("two rows of the operator table have the same name")
+
+sys.modules.update(
+    {f"{__name__}.{old}": sys.modules[f"{__name__}.{new}"] for old, new in MOVES.items()}
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from acl_sim.operators.random import uniform
+from acl_sim.operators.general.random import uniform
 from acl_sim.operators.row.language import Tensor, aten, sim, torch
 from acl_sim.operators.signature import aclop, ints
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from acl_sim.operators.attention import (
+from acl_sim.operators.general.attention import (
     ALL_MASK,
     BAND,
     COMPRESSED_MASK,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from acl_sim.operators.linear import CUBE_MATH
+from acl_sim.operators.general.linear import CUBE_MATH
 from acl_sim.operators.row.language import Tensor, aten
 from acl_sim.operators.signature import op
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from acl_sim.operators.random import apply_mask
+from acl_sim.operators.general.random import apply_mask
 from acl_sim.operators.row.language import Tensor, sim, torch
 from acl_sim.operators.row.model import Function
 from acl_sim.operators.row.shapes import shape_of

@@ -1,0 +1,1 @@
+"""The operators behind PyTorch's own functions, and training attention."""

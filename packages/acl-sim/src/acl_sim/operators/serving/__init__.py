@@ -1,0 +1,1 @@
+"""The fused operators with which language models are served."""
