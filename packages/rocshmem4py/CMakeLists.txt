@@ -15,8 +15,9 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
 find_package(pybind11 CONFIG REQUIRED HINTS "${pybind11_home}")
 
 # One translation unit, which builds fastest and lets the checks inline into the hot calls.
-set(calls allocations arguments atomics barriers collectives fastcall heap job meeting memory
-          python reduce teams transfers waits)
+set(calls calls/atomics calls/barriers calls/collectives calls/heap calls/memory calls/teams
+          calls/transfers calls/waits job/allocations job/collective job/job job/reduce
+          python/arguments python/fastcall python/interpreter)
 list(TRANSFORM calls REPLACE ".+" "native/binding/\\0.cpp")
 pybind11_add_module(_core NO_EXTRAS native/binding/module.cpp ${calls})
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
@@ -31,11 +32,8 @@ add_transport(mpi native/transports/mpi.cpp)
 # The rocshmem transport is built wherever rocSHMEM is installed.
 set(ROCSHMEM4PY_ROCSHMEM AUTO CACHE STRING "Build the rocshmem transport: AUTO, ON or OFF")
 set(ROCSHMEM_GPU_TARGETS "$ENV{ROCSHMEM_GPU_TARGETS}" CACHE STRING "GPUs to link device code for")
-set(rocm $ENV{ROCSHMEM_HOME} $ENV{ROCM_PATH} /opt/rocm)
-find_path(ROCSHMEM_CONFIG_DIR NAMES rocshmem-config.cmake rocshmemConfig.cmake HINTS ${rocm}
-          PATH_SUFFIXES lib/cmake/rocshmem lib64/cmake/rocshmem ../lib/cmake/rocshmem)
-if(ROCSHMEM4PY_ROCSHMEM AND ROCSHMEM_CONFIG_DIR)
-  find_program(HIPCC hipcc HINTS ${rocm} PATH_SUFFIXES bin REQUIRED)
+include(native/find_rocshmem.cmake)
+if(with_rocshmem)
   message(STATUS "rocshmem transport: ${ROCSHMEM_CONFIG_DIR}, with ${HIPCC}")
   set(built "${CMAKE_CURRENT_BINARY_DIR}/rocshmem-installed")
   include(ExternalProject)
@@ -50,8 +48,4 @@ if(ROCSHMEM4PY_ROCSHMEM AND ROCSHMEM_CONFIG_DIR)
       "-Drocshmem_DIR:PATH=${ROCSHMEM_CONFIG_DIR}"
       "-DROCSHMEM_GPU_TARGETS:STRING=${ROCSHMEM_GPU_TARGETS}")
   install(PROGRAMS "${built}/librocshmem_transport.so" DESTINATION .)
-elseif(ROCSHMEM4PY_ROCSHMEM AND NOT ROCSHMEM4PY_ROCSHMEM STREQUAL "AUTO")
-  message(FATAL_ERROR "rocSHMEM was not found: set ROCSHMEM_HOME or CMAKE_PREFIX_PATH")
-else()
-  message(STATUS "rocshmem transport: not built")
 endif()

@@ -42,7 +42,9 @@ RACES = {
         "fetch_add(array, 1, 1)",
         "fetch_and_op(one, old, 1); flush(1)",
     ),
+    "1 MiB reduce": (10, "reduce(sums, terms)", "allreduce(private_terms, private_sums)"),
 }
+COLLECTIVES = ("barrier", "1 MiB reduce")
 
 
 def race(world, names, calls, statements, on_both):
@@ -71,6 +73,8 @@ def main():
     memcpy.argtypes = [ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t]
     with rocshmem4py.job(), rocshmem4py.SymmetricBuffer(LARGEST) as buffer:
         os.sched_setaffinity(0, {cores[world.rank * len(cores) // 2]})
+        terms, sums = buffer.numpy()[MIB : 3 * MIB].view("float32").reshape(2, -1)
+        terms[:] = source[:MIB].view("float32")
         names = {
             "MIB": MIB,
             "LARGEST": LARGEST,
@@ -92,9 +96,15 @@ def main():
             "flush": window.Flush,
             "barrier": world.Barrier,
             "memcpy": memcpy,
+            "reduce": rocshmem4py.reduce,
+            "terms": terms,
+            "sums": sums,
+            "allreduce": world.Allreduce,
+            "private_terms": source[:MIB].view("float32"),
+            "private_sums": private[:MIB].view("float32"),
         }
         results = {
-            name: race(world, names, calls, statements, on_both=name == "barrier")
+            name: race(world, names, calls, statements, on_both=name in COLLECTIVES)
             for name, (calls, *statements) in RACES.items()
         }
     window.Unlock_all()

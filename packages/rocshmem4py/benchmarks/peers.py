@@ -11,9 +11,11 @@ from rocshmem4py._mpiexec import mpiexec_command, mpiexec_environment
 LAUNCHES = {"shm": 7, "mpi": 1}
 # How many times as fast as the peer the shm transport must be.
 TARGETS = {
-    "fetch_add": 5,
+    "fetch_add": 10,
+    "fetch_add, on an array": 8,
+    "1 MiB reduce": 1.5,
     "compare_swap": 5,
-    "8 B put, quiet": 2,
+    "8 B put, quiet": 8,
     "barrier": 1,
     "1 MiB put": 0.95,
     "64 MiB put": 0.95,
@@ -33,7 +35,7 @@ def launch(transport):
 
 
 def main():
-    missed = 0
+    missed = False
     print(f"{'':28}{'ours, us':>10}{'peer, us':>10}{'speed-up':>10}{'target':>8}")
     for transport, count in LAUNCHES.items():
         launches = [launch(transport) for _ in range(count)]
@@ -43,7 +45,7 @@ def main():
             ratio = statistics.median(theirs / mine for mine, theirs in pairs)
             line = f"{transport} {name:24}{ours:10.3f}{peer:10.3f}{ratio:10.2f}"
             if transport == "shm" and name in TARGETS:
-                missed += ratio < TARGETS[name]
+                missed |= ratio < TARGETS[name]
                 line += f"{TARGETS[name]:8}{'  MISSED' if ratio < TARGETS[name] else ''}"
             print(line)
     print("The peer is memcpy for the large puts, and mpi4py for the rest.")

@@ -1,44 +1,48 @@
-"""Plants faults in the shm transport's source, and shows that the suite catches each."""
+"""Plants faults in the transports' source, and shows that the suite catches each."""
 
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from variants import NATIVE, build_variant
+from variants import NATIVE, build_stand_in, build_variant
 
-from accel_testkit.mutants import Mutant, hunt
+from accel_testkit.mutants import Mutant, run_mutants
 
+SHM = NATIVE / "transports/shm.cpp"
+ROCSHMEM = NATIVE / "transports/rocshmem/rocshmem.cpp"
 ADD = "return __atomic_fetch_add(word, value, kOrder);"
 COMPARE_SWAP = "__atomic_compare_exchange_n(word, &cond, value, false, kOrder, kOrder);"
+PUT = "std::memmove(on(pe, dest), source, bytes);"
 QUIET = "  void quiet() override"
 
 # name: the area that must catch it, the source, and what replaces that.
 # The races yield in their gap, so that they also strike on a machine with one free core.
-FAULTS = {
+SHM_FAULTS = {
     "a non-atomic add": (
-        "contention",
+        "no_update_is_lost and shm-2",
         ADD,
         "{ const Word old = *word; sched_yield(); *word = old + value; return old; }",
     ),
     "a non-atomic compare-and-swap": (
-        "compare_swap_wins or lock",
+        "(compare_swap_wins or lock) and (shm-2 or shm-3)",
         COMPARE_SWAP,
         "{ const Word old = *word; sched_yield(); if (old == cond) *word = value; cond = old; }",
     ),
-    "64-bit atomics on 32 bits": ("atomics", "atomic.width == 4", "atomic.width >= 4"),
+    "64-bit atomics on 32 bits": ("atomics and shm-2", "atomic.width == 4", "atomic.width >= 4"),
     "a 32-bit add that carries into its neighbour": (
-        "atomics",
+        "atomics and shm-2",
         ADD,
         "return Word(__atomic_fetch_add(static_cast<std::uint64_t*>(address), value, kOrder));",
     ),
     "a barrier that returns early": (
-        "barriers",
+        "barriers and shm-2",
         QUIET,
         "  bool native_barrier(const Team&, bool) override { return true; }\n" + QUIET,
     ),
     "a signal before its data": (
-        "signals",
+        "signals and shm-2",
         QUIET,
         """
         void put_signal(void* dest, const void* source, std::size_t bytes, Atomic update,
@@ -51,28 +55,66 @@ FAULTS = {
         + QUIET,
     ),
     "a put that drops its last byte": (
-        "transfers",
-        "std::memmove(on(pe, dest), source, bytes);",
-        "std::memmove(on(pe, dest), source, bytes - (pe != rank && bytes % 8 != 0));",
+        "transfers and shm-2",
+        PUT,
+        "std::memmove(on(pe, dest), source, pe != rank && bytes % 8 != 0 ? bytes - 1 : bytes);",
+    ),
+    "a bad link from PE 2 to PE 1": (
+        "intact and shm-3",
+        PUT,
+        PUT + "if (rank == 2 && pe == 1 && bytes > 4096) on(pe, dest)[4000] ^= 1;",
+    ),
+}
+# These run on the stand-in.
+ROCSHMEM_FAULTS = {
+    "an ignored stream": (
+        "streams and put",
+        "rocshmem_putmem_on_stream(to, from, count, pe, native(stream));",
+        "rocshmem_putmem_on_stream(to, from, count, pe, nullptr);",
+    ),
+    "a lost bare signal": ("bare_signal", "bytes = 1;", "if (bytes == 0) return; bytes = 1;"),
+    "a barrier that does not complete atomics": (
+        "completes_an_atomic",
+        "if (completes && host_path_ == HostPath::ipc) quiet();",
+        "",
     ),
 }
 
 
-def plant(name, folder):
-    area, original, faulty = FAULTS[name]
-    source = (NATIVE / "transports/shm.cpp").read_text()
-    assert source.count(original) == 1, f"{name}: shm.cpp no longer has {original!r} once"
+def build(folder, source, *arguments, original="", faulty=""):
+    text = source.read_text()
+    if original:
+        assert text.count(original) == 1, f"{source.name} no longer has {original!r} once"
+        text = text.replace(original, faulty)
     folder.mkdir()
-    (folder / "shm.cpp").write_text(source.replace(original, faulty))
-    environment = build_variant(folder, "shm", f"-I{NATIVE}/transports", folder / "shm.cpp")
-    command = ["rocshmem4py-tests", "--device", "cpu", "--transport", "shm", "-k", area]
-    return Mutant(name, command, environment)
+    (folder / source.name).write_text(text)
+    include = f"-I{source.parent}"
+    return build_variant(folder, source.stem, include, folder / source.name, *arguments)
+
+
+def plant_in_shm(scratch, name):
+    area, original, faulty = SHM_FAULTS[name]
+    environment = build(scratch / name, SHM, original=original, faulty=faulty)
+    command = ["rocshmem4py-tests", "--device", "cpu", "--transport", "shm", "-k"]
+    return Mutant(name, [*command, area], environment)
+
+
+def plant_in_rocshmem(scratch, stand_in, healthy, name):
+    area, original, faulty = ROCSHMEM_FAULTS[name]
+    environment = build(scratch / name, ROCSHMEM, *stand_in, original=original, faulty=faulty)
+    command = ["rocshmem4py-tests", "--device", "rocm", "--level", "quick", "-k", area]
+    control = ["env", f"PYTHONPATH={healthy['PYTHONPATH']}", *command]
+    return Mutant(name, command, environment, control)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
-        folders = [Path(scratch, str(index)) for index in range(len(FAULTS))]
-        return hunt("rocshmem4py-tests", list(pool.map(plant, FAULTS, folders)))
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        scratch = Path(folder)
+        in_shm = pool.map(partial(plant_in_shm, scratch), SHM_FAULTS)
+        stand_in = build_stand_in(scratch)
+        healthy = build(scratch / "healthy", ROCSHMEM, *stand_in)
+        on_gpu = pool.map(partial(plant_in_rocshmem, scratch, stand_in, healthy), ROCSHMEM_FAULTS)
+        return run_mutants("rocshmem4py-tests", [*in_shm, *on_gpu])
 
 
 if __name__ == "__main__":

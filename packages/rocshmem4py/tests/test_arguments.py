@@ -58,6 +58,7 @@ REFUSALS = {
     "int_atomic_inc(p, rank=0)": (TypeError, "unexpected"),
     "putmem(p, np.array([None]), 8, 0)": (TypeError, "Python objects"),
     "putmem(p, np.ones(4)[::2], 8, 0)": (ValueError, "contiguous"),
+    "getmem(np.frombuffer(bytes(8)), p, 8, 0)": (ValueError, "read-only"),
     "getmem(bytes(8), p, 8, 0)": (ValueError, "read-only"),
     "putmem_signal(p, ones, 8, p + 8, 1, 2, 0)": (ValueError, "sig_op 2"),
     "putmem_on_stream(p, ones, 8, 0, 1234)": (ValueError, "stream must be 0"),
@@ -80,6 +81,22 @@ def test_refusal(block, call):
     after = bytearray(64)
     shmem.rocshmem_getmem(after, block, 64, 0)
     assert not any(after)
+
+
+def test_no_bytes_need_no_address(block):
+    shmem.rocshmem_putmem(0, 0, 0, 0)
+    shmem.rocshmem_getmem_on_stream(0, 0, 0, 0, 0)
+    shmem.rocshmem_alltoallmem_on_stream(0, 0, 0, 0, 0)
+    shmem.rocshmem_broadcastmem(0, 0, 0, 0, 0)
+    shmem.reduce(np.empty(0), np.empty(0))
+    shmem.rocshmem_putmem_signal(0, 0, 0, block, 3, shmem.ROCSHMEM_SIGNAL_SET, 0)
+    assert shmem.rocshmem_uint64_atomic_fetch(block, 0) == 3
+
+
+@pytest.mark.parametrize("dtype", [*"?bBhHiIlLqQefdgF", ">i4", "S3"])
+def test_array_is_read_as_its_buffer_is(dtype):
+    for array in (np.zeros((2, 3), dtype), np.zeros((), dtype), np.zeros((0, 2), dtype)):
+        assert shmem._core._describe(array, "a") == shmem._core._describe(memoryview(array), "a")
 
 
 def test_keywords_and_numpy_scalars(block):

@@ -109,6 +109,18 @@ def test_exception_in_with_blocks_starts_no_collective():
     assert "KeyError: 'mine'" in result.stderr
 
 
+def test_waiting_daemon_thread_does_not_abort_the_exit():
+    source = """
+        with shmem.job():
+            arguments = (shmem.rocshmem_calloc(1, 4), shmem.ROCSHMEM_CMP_EQ, 1)
+            wait = shmem.rocshmem_int_wait_until
+            threading.Thread(target=wait, args=arguments, daemon=True).start()
+            time.sleep(0.1)
+            raise KeyError("mine")
+    """
+    assert run(python(source, join=False)).returncode == 1
+
+
 def test_all_may_exit_without_finalize(transport):
     assert job(2, "shmem.rocshmem_malloc(8); say(me)", transport) == ["0", "1"]
 

@@ -1,30 +1,127 @@
 """The GPU transport, compiled against our own declarations and run on a stand-in for rocSHMEM."""
 
 import json
-from pathlib import Path
+import shutil
 
 import pytest
-from jobs import job, run
-from variants import NATIVE, build_variant
+from jobs import job, launcher, lines, python, run
+from variants import NATIVE, build_stand_in, build_variant
 
-STAND_IN = Path(__file__).with_name("stand_in")
+from rocshmem4py._mpiexec import mpiexec_command, mpiexec_defaults
+from rocshmem4py.harness.hip import count_driver_gpus
 
 
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
-    sources = [NATIVE / "transports/rocshmem/rocshmem.cpp", STAND_IN / "library.cpp"]
     folder = tmp_path_factory.mktemp("stand-in")
-    return build_variant(folder, "rocshmem", f"-I{STAND_IN}", "-Wl,--no-undefined", *sources)
+    source = NATIVE / "transports/rocshmem/rocshmem.cpp"
+    return build_variant(folder, "rocshmem", source, *build_stand_in(folder))
 
 
-def test_suite_passes_but_qualifies_nothing(stand_in, tmp_path):
-    command = ["rocshmem4py-tests", "--device", "rocm", "--level", "quick", "--out", tmp_path]
-    result = run(command, ROCSHMEM4PY_TRANSPORT="auto", **stand_in)
-    report = json.loads((tmp_path / "results.json").read_text())
-    assert {case["verdict"] for case in report["cases"]} == {"pass"}, result.stdout + result.stderr
-    assert report["environment"]["versions"]["rocshmem"] == "stand-in"
-    assert report["environment"]["simulated"]
-    assert not report["qualified"]
+@pytest.fixture
+def suite(stand_in, tmp_path):
+    def run_suite(*arguments, **variables):
+        command = ["rocshmem4py-tests", "--device", "rocm", "--out", tmp_path, *arguments]
+        result = run(command, ROCSHMEM4PY_TRANSPORT="auto", **stand_in, **variables)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return json.loads((tmp_path / "results.json").read_text())
+
+    return run_suite
+
+
+@pytest.mark.parametrize("backend", ["ipc", "gda", "ro"])
+def test_suite_passes_but_qualifies_nothing(suite, backend):
+    report = suite("--level", "quick", ROCSHMEM_BACKEND=backend)
+    skipped = {case["reason"] for case in report["cases"] if case["verdict"] != "pass"}
+    assert sorted(reason[:39] for reason in skipped) == {
+        "gda": ["no PE has another's memory mapped", "rocSHMEM's GDA backend has no host atom"]
+    }.get(backend, [])
+    environment = report["environment"]
+    assert environment["backend"] == backend.upper()
+    assert environment["versions"]["rocshmem"] == "stand-in"
+    # Every area has a pass, or is one that this backend may lack.
+    assert [each["text"] for each in report["grounds"]] == [
+        "the run was SIMULATED, and no hardware was tested"
+    ]
+
+
+def test_every_gpu_gets_a_pe_and_none_is_shared_unasked(suite):
+    report = suite(
+        "-k", "(test_job and not translation) or gpus or speed and -8]", STAND_IN_GPUS="4"
+    )
+    assert [gpu["index"] for gpu in report["environment"]["gpus"]] == [0, 1, 2, 3]
+    assert report["environment"]["cards"] == 4
+    verdicts = {case["id"].partition("::")[2]: case["verdict"] for case in report["cases"]}
+    assert verdicts["test_each_gpu_has_a_pe_of_its_own[rocshmem-4]"] == "pass"
+    assert verdicts["test_ranks[rocshmem-8]"] == "unsupported"
+    heat_map = report["tables"][-1]
+    assert sum(bool(cell) for row in heat_map["rows"] for cell in row[1:]) == 4 * 3
+
+
+def test_driver_lists_gpus_beside_cpus(tmp_path):
+    for node, gpu_id in enumerate([0, 0, 28851, 51499]):
+        (tmp_path / str(node)).mkdir()
+        (tmp_path / str(node) / "gpu_id").write_text(f"{gpu_id}\n")
+    assert count_driver_gpus(tmp_path) == 2
+
+
+def test_gda_refuses_atomics_unless_mpi_starts_it(stand_in):
+    source = "attempt(shmem.rocshmem_long_atomic_inc, shmem.rocshmem_calloc(1, 8), 0)"
+    variables = {**stand_in, "ROCSHMEM_BACKEND": "gda", "ROCSHMEM4PY_TRANSPORT": "rocshmem"}
+    (refusal,) = job(1, source, "rocshmem", **variables)
+    assert refusal.startswith("NotImplementedError: rocSHMEM's GDA backend")
+    command = [*mpiexec_command(), "-n", "1", *python(source)]
+    assert lines(command, **mpiexec_defaults(on_one_node=True), **variables) == []
+
+
+@pytest.mark.parametrize("status", [0, 7])
+def test_global_exit_ends_every_pe(stand_in, status):
+    source = f"""
+        if me == 0:
+            shmem.rocshmem_global_exit({status})
+        shmem.rocshmem_barrier_all()
+        say("survived")
+    """
+    result = run(launcher(2, "rocshmem") + python(source), **stand_in)
+    assert (result.returncode, result.stdout) == (status, "")
+
+
+def test_whole_heap_is_the_users_and_there_is_one_job(stand_in):
+    source = """
+        say(bool(shmem.rocshmem_malloc(3 << 19)))
+        shmem.rocshmem_finalize()
+        attempt(shmem.rocshmem_init)
+    """
+    assert job(1, source, "rocshmem", ROCSHMEM_HEAP_SIZE="1.5M", **stand_in) == [
+        "StateError: rocSHMEM cannot start a second job in one process",
+        "True",
+    ]
+
+
+def test_allocation_does_not_wait_for_the_null_stream(stand_in):
+    source = """
+        gate = shmem.rocshmem_calloc(1, 8)
+        shmem.rocshmem_signal_wait_until_on_stream(gate, shmem.ROCSHMEM_CMP_EQ, 1, 0)
+        shmem.rocshmem_free(shmem.rocshmem_calloc(1, 8))
+        say("done")
+        os._exit(0)
+    """
+    assert job(1, source, "rocshmem", **stand_in) == ["done"]
+
+
+@pytest.mark.parametrize(("mode", "status"), [("AUTO", 0), ("ON", 1)])
+def test_older_rocshmem_is_left_out(tmp_path, mode, status):
+    package = tmp_path / "lib/cmake/rocshmem"
+    package.mkdir(parents=True)
+    (package / "rocshmem-config.cmake").touch()
+    (package / "rocshmem-config-version.cmake").write_text('set(PACKAGE_VERSION "3.2.0")')
+    settings = [f"-DROCSHMEM4PY_ROCSHMEM={mode}", f"-DROCSHMEM_CONFIG_DIR={package}"]
+    command = [shutil.which("cmake"), *settings, "-P", NATIVE / "find_rocshmem.cmake"]
+    if not command[0]:
+        pytest.skip("cmake is not on PATH")
+    result = run(command)
+    assert result.returncode == status
+    assert "needs rocSHMEM 3.5 or newer" in " ".join(result.stderr.split())
 
 
 def test_device_buffers(stand_in):

@@ -55,7 +55,9 @@ def test_fails(pe):
     rocshmem4py.rocshmem_barrier_all()
 
 def test_crashes(pe):
-    os.abort() if pe.rank == 1 else rocshmem4py.rocshmem_barrier_all()
+    if pe.rank == 1:
+        os.abort()
+    rocshmem4py.rocshmem_barrier_all()
 
 def test_passes(pe):
     assert pe.gather(pe.rank) == [0, 1]

@@ -3,10 +3,10 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-#include "collectives.hpp"
-#include "fastcall.hpp"
-#include "heap.hpp"
-#include "teams.hpp"
+#include "binding/calls/collectives.hpp"
+#include "binding/calls/heap.hpp"
+#include "binding/calls/teams.hpp"
+#include "binding/python/fastcall.hpp"
 
 namespace py = pybind11;
 using namespace py::literals;
@@ -49,15 +49,16 @@ void define_lifecycle(py::module_ &module) {
         .def("unique_id", [](const Plugin &plugin) { return py::bytes(plugin.unique_id()); })
         .def("select_device",
              [](const Plugin &plugin, int index) { return plugin.select_device(index); })
-        .def(
-            "synchronize", [](const Plugin &plugin) { plugin.synchronize(); },
-            py::call_guard<py::gil_scoped_release>());
+        .def("synchronize", [](const Plugin &plugin) {
+            const auto released = release_gil();
+            plugin.synchronize();
+        });
     module.def("_load_plugin", load_plugin, py::return_value_policy::reference);
     module.def("_is_running", Job::is_running);
     module.def("_finalize", Job::finalize);
-    module.def("_abandon", [] { Job::leave(Fate::raised); });
+    module.def("_abandon", [] { Job::leave(Departure::raised); });
     module.def("_before_exit",
-               [](bool raised) { Job::before_exit(raised ? Fate::raised : Fate::left); });
+               [](bool raised) { Job::before_exit(raised ? Departure::raised : Departure::left); });
     module.def("_global_exit", [](Any status) {
         const int code = int_of(status, "status");
         Job::current().transport->global_exit(code);
@@ -65,6 +66,13 @@ void define_lifecycle(py::module_ &module) {
 }
 
 void define_queries(py::module_ &module) {
+    module.def(
+        "backend",
+        []() -> const char * {
+            Device *device = Job::current().device;
+            return device ? device->backend() : nullptr;
+        },
+        "The backend that rocSHMEM chose: 'IPC', 'GDA' or 'RO'. None on a host transport.");
     module.def(
         "rocshmem_my_pe", [] { return Job::current().transport->rank; }, "The rank of this PE.");
     module.def(

@@ -45,18 +45,18 @@ struct Split {
 };
 
 // What a PE says of the collective it has entered, so that all can check that they agree.
-struct Note {
+struct Signature {
     std::uint64_t call;
     std::uint64_t team;
     std::array<std::uint64_t, 4> arguments;
 };
 
 // How a PE dropped out of the job.
-enum class Fate : std::int16_t { none, died, raised, interrupted, left };
+enum class Departure : std::int16_t { none, died, raised, interrupted, left };
 
 struct alignas(4) Loss {
     std::int16_t pe;
-    Fate fate;
+    Departure departure;
 };
 
 constexpr int kMaxPes = 32767;
@@ -74,6 +74,7 @@ struct Options {
 class Device {
 public:
     virtual ~Device() = default;
+    virtual const char *backend() = 0;
     virtual void put_from_host(void *dest, const void *source, std::size_t bytes, int pe) = 0;
     virtual void get_to_host(void *dest, const void *source, std::size_t bytes, int pe) = 0;
     virtual void put_on(Handle stream, void *dest, const void *source, std::size_t bytes,
@@ -119,16 +120,24 @@ public:
 
     virtual void put_signal(void *dest, const void *source, std::size_t bytes, Atomic update,
                             void *signal, std::uint64_t value, int pe) {
-        put(dest, source, bytes, pe, true);
+        if (bytes != 0) put(dest, source, bytes, pe, true);
         quiet();
-        atomic(update, signal, value, 0, pe);
+        this->signal(update, signal, value, pe);
+    }
+
+    // Two uses of an atomic that a transport can serve even where it has no atomics.
+    virtual void signal(Atomic update, void *address, std::uint64_t value, int pe) {
+        atomic(update, address, value, 0, pe);
+    }
+    virtual std::uint64_t load(Atomic fetch, void *address) {
+        return atomic(fetch, address, 0, 0, rank);
     }
 
     // Returns once `ready`, which watches this PE's memory, is true.
     virtual void wait(const std::function<bool()> &ready) = 0;
 
-    // Meets the team. `notes` gets the note of each member, in team order.
-    virtual void exchange(const Team &team, const Note &mine, Note *notes) = 0;
+    // Meets the team. `signatures` gets the signature of each member, in team order.
+    virtual void exchange(const Team &team, const Signature &mine, Signature *signatures) = 0;
 
     // Returns the library's status, and sets the handle if this PE is in the new team.
     virtual int split(const Team &parent, const Split &split, Handle *handle) = 0;
@@ -136,7 +145,7 @@ public:
 
     // The end of the job: by agreement, by this PE alone, or by force.
     virtual void finalize() = 0;
-    virtual void leave(Fate fate) = 0;
+    virtual void leave(Departure departure) = 0;
     virtual void before_exit() {}
     virtual void global_exit(int status) = 0;
 
@@ -146,7 +155,7 @@ public:
     virtual bool native_barrier(const Team &, bool /*completes*/) { return false; }
 
     void check_peers() const {
-        if (loss.load(std::memory_order_relaxed).fate != Fate::none) report_loss();
+        if (loss.load(std::memory_order_relaxed).departure != Departure::none) report_loss();
     }
 
     int rank;
@@ -154,11 +163,11 @@ public:
     // Whether one-sided operations are plain loads and stores, which never wait.
     bool direct = false;
     // The first PE known to have dropped out. A background thread may set it.
-    std::atomic<Loss> loss{Loss{0, Fate::none}};
+    std::atomic<Loss> loss{Loss{0, Departure::none}};
 
 protected:
     void record(Loss found) {
-        Loss none{0, Fate::none};
+        Loss none{0, Departure::none};
         loss.compare_exchange_strong(none, found);
     }
 
@@ -166,7 +175,7 @@ protected:
 
 private:
     [[noreturn]] __attribute__((cold, noinline)) void report_loss() const {
-        static constexpr const char *kFates[] = {
+        static constexpr const char *kDepartures[] = {
             "",
             "died",
             "left the job after an exception",
@@ -174,8 +183,8 @@ private:
             "exited without calling rocshmem_finalize",
         };
         const Loss found = loss.load();
-        fail(Cause::peer, "PE ", found.pe, " ", kFates[static_cast<int>(found.fate)], ", so PE ",
-             rank, " cannot go on");
+        fail(Cause::peer, "PE ", found.pe, " ", kDepartures[static_cast<int>(found.departure)],
+             ", so PE ", rank, " cannot go on");
     }
 };
 

@@ -159,18 +159,18 @@ protected:
     // Throws if a wait on the PE is hopeless. Its last write may have raced with its departure,
     // so `ready` gets one more look.
     template <class Ready>
-    void check_hope(int awaited, const Ready &ready) {
+    void check_awaited(int awaited, const Ready &ready) {
         const int first = awaited == kAnyPe ? 0 : awaited;
         const int last = awaited == kAnyPe ? size - 1 : awaited;
         for (int pe = first; pe <= last; ++pe) {
-            if (has_left(pe) && !ready()) record({static_cast<std::int16_t>(pe), Fate::left});
+            if (has_left(pe) && !ready()) record({static_cast<std::int16_t>(pe), Departure::left});
         }
-        if (loss.load().fate != Fate::none && !ready()) check_peers();
+        if (loss.load().departure != Departure::none && !ready()) check_peers();
     }
 
     // The loss to tell the others of: what brought this PE down, or else this PE itself.
-    Loss root_cause(Fate fate) {
-        record({static_cast<std::int16_t>(rank), fate});
+    Loss root_cause(Departure departure) {
+        record({static_cast<std::int16_t>(rank), departure});
         return loss.load();
     }
 

@@ -11,7 +11,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int kNoteTag = 1;
+constexpr int kSignatureTag = 1;
 constexpr int kFarewellTag = 2;
 constexpr std::size_t kLargestMessage = std::size_t{1} << 30;  // MPI counts are ints
 
@@ -103,22 +103,24 @@ public:
         mpi_.win_sync(window_);
     }
 
-    void exchange(const Team &team, const Note &mine, Note *notes) override {
+    void exchange(const Team &team, const Signature &mine, Signature *signatures) override {
         mpi_.win_sync(window_);
         outbox_ = inbox_[rank] = mine;
         std::vector<std::array<Handle, 2>> requests(team.size);
         for (int index = 0; index < team.size; ++index) {
             const int pe = team.world_pe(index);
             if (pe == rank) continue;
-            mpi_.irecv(&inbox_[pe], sizeof(Note), byte_, pe, kNoteTag, comm_, &requests[index][0]);
-            mpi_.isend(&outbox_, sizeof(Note), byte_, pe, kNoteTag, comm_, &requests[index][1]);
+            mpi_.irecv(&inbox_[pe], sizeof(Signature), byte_, pe, kSignatureTag, comm_,
+                       &requests[index][0]);
+            mpi_.isend(&outbox_, sizeof(Signature), byte_, pe, kSignatureTag, comm_,
+                       &requests[index][1]);
         }
         for (int index = 0; index < team.size; ++index) {
             const int pe = team.world_pe(index);
             if (pe != rank) {
                 for (Handle &request : requests[index]) await(pe, [&] { return done(request); });
             }
-            notes[index] = inbox_[pe];
+            signatures[index] = inbox_[pe];
         }
         mpi_.win_sync(window_);
     }
@@ -131,10 +133,11 @@ public:
     }
 
     // Freeing the window is collective, so it stays open, and served, until the process exits.
-    void leave(Fate fate) override {
+    void leave(Departure departure) override {
         if (stalled_ || departed_[rank].exchange(true)) return;
-        const bool orderly = fate == Fate::left && loss.load().fate == Fate::none;
-        farewell_ = {rank, orderly ? Loss{0, Fate::none} : root_cause(fate)};
+        const bool orderly =
+            departure == Departure::left && loss.load().departure == Departure::none;
+        farewell_ = {rank, orderly ? Loss{0, Departure::none} : root_cause(departure)};
         for (int pe = 0; pe < size; ++pe) {
             Handle request = 0;
             if (pe == rank) continue;
@@ -150,7 +153,7 @@ public:
         while (!std::all_of(departed_.begin(), departed_.end(),
                             [](auto &gone) { return gone.load(); })) {
             const auto now = Backoff::Clock::now();
-            if (loss.load().fate == Fate::none) deadline = now + kGrace;
+            if (loss.load().departure == Departure::none) deadline = now + kGrace;
             if (now > deadline) global_exit(1);
             check_signals();
             std::this_thread::sleep_for(1ms);
@@ -207,7 +210,7 @@ private:
         } catch (const std::exception &) {
             // MPI must make no more progress, or it could write to a buffer that Python has freed.
             if (!stalled_.exchange(true)) progress_.stop();
-            root_cause(Fate::interrupted);
+            root_cause(Departure::interrupted);
             throw;
         }
     }
@@ -219,7 +222,7 @@ private:
             if (backoff.stay_awake()) continue;
             if (backoff.waited() > 10ms) {
                 check_signals();
-                check_hope(pe, ready);
+                check_awaited(pe, ready);
             }
             std::this_thread::sleep_for(backoff.next_sleep());
         }
@@ -240,7 +243,7 @@ private:
         MpiLibrary::Status status;
         while (serve() && mpi_.recv.unchecked(&farewell, sizeof farewell, byte_, any_source_,
                                               kFarewellTag, comm_, &status) == 0) {
-            if (farewell.loss.fate != Fate::none) record(farewell.loss);
+            if (farewell.loss.departure != Departure::none) record(farewell.loss);
             departed_[farewell.sender] = true;
         }
     }
@@ -261,8 +264,8 @@ private:
     std::vector<std::atomic<bool>> departed_;
     std::recursive_mutex quiet_mutex_;
     // MPI may use these after a wait for it has been abandoned.
-    std::vector<Note> inbox_;
-    Note outbox_{};
+    std::vector<Signature> inbox_;
+    Signature outbox_{};
     Farewell farewell_{};
     char probe_ = 0;
     std::atomic<bool> stalled_{false};

@@ -26,14 +26,14 @@ struct alignas(128) JobState {
 
 struct alignas(128) PeState {
     Bell memory_bell;
-    Bell meeting_bell;
+    Bell exchange_bell;
     std::atomic<Presence> presence;
 };
 
-// A PE can be one meeting ahead of a peer and no more, so two slots a pair are enough.
+// A PE can be one exchange ahead of a peer and no more, so two slots a pair are enough.
 struct alignas(128) Slot {
-    std::atomic<std::uint64_t> meeting;
-    Note note;
+    std::atomic<std::uint64_t> sequence;
+    Signature signature;
 };
 using Mailbox = std::array<Slot, 2>;
 
@@ -69,7 +69,7 @@ public:
           descriptor_(static_cast<int>(options.handles.at("descriptor"))),
           stride_(round_up(heap_bytes_, kHeapAlignment)),
           mapping_(grow_file(), descriptor_),
-          meetings_(size) {
+          exchanges_(size) {
         direct = true;
         job_ = reinterpret_cast<JobState *>(mapping_.base);
         pes_ = reinterpret_cast<PeState *>(job_ + 1);
@@ -106,36 +106,37 @@ public:
         await(kAnyPe, pes_[rank].memory_bell, 1, ready);
     }
 
-    void exchange(const Team &team, const Note &mine, Note *notes) override {
+    void exchange(const Team &team, const Signature &mine, Signature *signatures) override {
         for (int index = 0; index < team.size; ++index) {
             const int pe = team.world_pe(index);
             if (pe == rank) continue;
-            const std::uint64_t meeting = ++meetings_[pe];
-            Slot &slot = mailboxes_[pe * size + rank][meeting % 2];
-            slot.note = mine;
-            slot.meeting.store(meeting, std::memory_order_release);
-            ring(pes_[pe].meeting_bell, rank + 1);
+            const std::uint64_t sequence = ++exchanges_[pe];
+            Slot &slot = mailboxes_[pe * size + rank][sequence % 2];
+            slot.signature = mine;
+            slot.sequence.store(sequence, std::memory_order_release);
+            ring(pes_[pe].exchange_bell, rank + 1);
         }
         for (int index = 0; index < team.size; ++index) {
             const int pe = team.world_pe(index);
             if (pe == rank) {
-                notes[index] = mine;
+                signatures[index] = mine;
                 continue;
             }
-            const std::uint64_t meeting = meetings_[pe];
-            const Slot &slot = mailboxes_[rank * size + pe][meeting % 2];
+            const std::uint64_t sequence = exchanges_[pe];
+            const Slot &slot = mailboxes_[rank * size + pe][sequence % 2];
             const auto arrived = [&] {
-                return slot.meeting.load(std::memory_order_acquire) == meeting;
+                return slot.sequence.load(std::memory_order_acquire) == sequence;
             };
-            await(pe, pes_[rank].meeting_bell, pe + 1, arrived);
-            notes[index] = slot.note;
+            await(pe, pes_[rank].exchange_bell, pe + 1, arrived);
+            signatures[index] = slot.signature;
         }
     }
 
     void finalize() override { depart(Presence::finalized); }
 
-    void leave(Fate fate) override {
-        if (fate != Fate::left || loss.load().fate != Fate::none) publish(root_cause(fate));
+    void leave(Departure departure) override {
+        if (departure != Departure::left || loss.load().departure != Departure::none)
+            publish(root_cause(departure));
         depart(Presence::left);
     }
 
@@ -173,9 +174,9 @@ private:
             if (backoff.stay_awake()) continue;
             if (backoff.waited() > 10ms) {
                 check_signals();
-                if (const Loss shared = job_->loss.load(); shared.fate != Fate::none)
+                if (const Loss shared = job_->loss.load(); shared.departure != Departure::none)
                     record(shared);
-                check_hope(pe, ready);
+                check_awaited(pe, ready);
             }
             bell.store(reason);
             if (ready()) return;
@@ -202,15 +203,16 @@ private:
             const int pe = (rank + step) % size;
             const bool alive = holds_its_lock(pe);
             if (pes_[pe].presence.load() != Presence::present) continue;
-            if (!alive) publish({static_cast<std::int16_t>(pe), Fate::died});
+            if (!alive) publish({static_cast<std::int16_t>(pe), Departure::died});
             break;
         }
         if (const int status = job_->exit_status.load()) _exit(status - 1);
-        if (const Loss shared = job_->loss.load(); shared.fate != Fate::none) record(shared);
+        if (const Loss shared = job_->loss.load(); shared.departure != Departure::none)
+            record(shared);
     }
 
     void publish(Loss found) {
-        Loss none{0, Fate::none};
+        Loss none{0, Departure::none};
         if (job_->exit_status.load() == 0) job_->loss.compare_exchange_strong(none, found);
     }
 
@@ -224,7 +226,7 @@ private:
     int descriptor_;
     std::size_t stride_;
     Mapping mapping_;
-    std::vector<std::uint64_t> meetings_;  // how often this PE has met each other one
+    std::vector<std::uint64_t> exchanges_;  // how often this PE has met each other one
     JobState *job_;
     PeState *pes_;
     Mailbox *mailboxes_;  // by receiver, then by sender

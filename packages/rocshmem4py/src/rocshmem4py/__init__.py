@@ -37,8 +37,6 @@ from ._teams import rocshmem_team_destroy as rocshmem_team_destroy
 from ._teams import rocshmem_team_split_strided as rocshmem_team_split_strided
 from ._transports import transport as transport
 
-__version__ = "0.1.0"
-
 
 def _import_amo_symbols() -> list[str]:
     """Export the extension's atomics from the package, and return their names."""
@@ -56,9 +54,14 @@ if not TYPE_CHECKING:
     )
 
     def __getattr__(name: str) -> Any:
+        if name == "__version__":
+            from importlib.metadata import version  # slow to import
+
+            return version(__name__)
         if name == "__rocshmem_version__":
             return _gpu.library_version()
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 else:
+    __version__: str
     __rocshmem_version__: str | None

@@ -7,7 +7,7 @@ from . import _core, _mpi
 from ._gpu import hip_device_synchronize, set_hip_device_from_env
 from ._launch import Launch, current_launch
 from ._lifecycle import new_id, require_no_job, rocshmem_finalize, start_with_id
-from ._transports import choose, transport
+from ._transports import choose, load_library, transport
 
 _initialized = False
 
@@ -19,6 +19,8 @@ def init_with_mpi(mpi_comm: Any = None) -> None:
     comm = _mpi.world(current_launch().size) if mpi_comm is None else mpi_comm
     set_hip_device_from_env()
     name = choose(_mpi.is_on_one_node(comm))
+    load_library(name)
+    comm.Barrier()
     uid = comm.bcast(new_id(name) if comm.rank == 0 else None)
     start_with_id(name, comm.rank, comm.size, uid, comm)
     _initialized = True
@@ -34,8 +36,10 @@ def init_rocshmem_by_uniqueid(group: Any) -> None:
     if rank < 0:
         raise _core.RankError("this process is not in the group")
     name = transport()
-    shared = [new_id(name) if rank == 0 else b""]
-    dist.broadcast_object_list(shared, src=dist.get_global_rank(group, 0), group=group)
+    load_library(name)
+    # Unlike a broadcast, this is a barrier too.
+    shared = [b""] * size
+    dist.all_gather_object(shared, new_id(name) if rank == 0 else b"", group=group)
     start_with_id(name, rank, size, shared[0])
     hip_device_synchronize()
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import _core, _mpi, _shm
+from . import _core, _global_exit, _mpi, _shm
 from ._gpu import hip_device_synchronize, set_hip_device_from_env
 from ._launch import Launch, current_launch
 from ._rendezvous import Rendezvous
 from ._teams import _live_teams
-from ._transports import choose, note_running, plugin, transport
+from ._transports import choose, load_library, note_running, plugin, transport
 
 _ID_BYTES = 128
 
@@ -58,13 +58,19 @@ def rocshmem_init() -> None:
         remedy = "init_with_torch()" if name == "rocshmem" else "mpiexec and the mpi transport"
         raise _core.RocshmemError(f"this job spans several nodes: use {remedy}")
     elif name == "rocshmem":
-        plugin(name).start(launch.rank, launch.size, 0, _share_vendor_id(key, launch), {})
+        _start_rocshmem(launch.rank, launch.size, _share_vendor_id(key, launch))
     else:
         _shm.start(key, launch.rank, launch.size)
     _started(name)
 
 
+def _start_rocshmem(rank: int, size: int, uid: bytes) -> None:
+    _global_exit.listen(uid, rank, size)
+    plugin("rocshmem").start(rank, size, 0, uid, {})
+
+
 def _share_vendor_id(key: str, launch: Launch) -> bytes:
+    load_library("rocshmem")
     with Rendezvous(key, launch.rank, launch.size, {"transport": "rocshmem"}) as rendezvous:
         if launch.rank == 0:
             uid = plugin("rocshmem").unique_id()
@@ -104,7 +110,7 @@ def rocshmem_init_attr(rank: int, nranks: int, uid: bytes, /) -> None:
 
 def start_with_id(name: str, rank: int, size: int, uid: bytes, comm: Any = None) -> None:
     if name == "rocshmem":
-        plugin(name).start(rank, size, 0, uid, {})
+        _start_rocshmem(rank, size, uid)
     elif name == "mpi":
         if comm is None:
             comm = _mpi.world(size) if size > 1 else _mpi.load_mpi().COMM_SELF
@@ -131,6 +137,7 @@ def rocshmem_global_exit(status: int) -> None:
         if stream is not None:
             stream.flush()
     _core._global_exit(status)
+    _global_exit.tell_peers(status)
     os._exit(status)
 
 

@@ -21,8 +21,7 @@ def mpiexec_command() -> list[str]:
     return [found]
 
 
-def mpiexec_environment() -> dict[str, str]:
-    """This process's environment, over defaults that suit one node."""
+def mpiexec_defaults(on_one_node: bool) -> dict[str, str]:
     defaults = {
         # More PEs than cores are allowed.
         "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
@@ -30,6 +29,12 @@ def mpiexec_environment() -> dict[str, str]:
         # The progress thread should not have to share one core with its PE.
         "PRTE_MCA_hwloc_default_binding_policy": "none",
         "OMPI_MCA_hwloc_base_binding_policy": "none",
+    }
+    if os.geteuid() == 0:
+        defaults |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+    if not on_one_node:
+        return defaults
+    return defaults | {
         # One node needs no network, and no time spent in probing for one.
         "OMPI_MCA_pml": "ob1",
         "OMPI_MCA_osc": "^ucx",
@@ -38,8 +43,10 @@ def mpiexec_environment() -> dict[str, str]:
         "OMPI_MCA_shmem": "sysv",
         "UCX_TLS": "sm,self",
     }
-    if os.geteuid() == 0:
-        defaults |= {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+
+
+def mpiexec_environment() -> dict[str, str]:
+    """This process's environment, over defaults that suit one node."""
     # An enclosing torchrun's variables would hide mpiexec's.
     inherited = {name: value for name, value in os.environ.items() if name != "LOCAL_WORLD_SIZE"}
-    return defaults | inherited
+    return mpiexec_defaults(on_one_node=True) | inherited

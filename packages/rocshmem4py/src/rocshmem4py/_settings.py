@@ -2,11 +2,15 @@
 
 import os
 import re
+from fractions import Fraction
 
 TRANSPORTS = ("rocshmem", "shm", "mpi")
 MAX_HEAP_BYTES = 1 << 40
 
 _UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
+_SIZE = re.compile(
+    r"(?P<number>[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})\s*(?:(?P<unit>[KMGT])I?)?B?"
+)
 
 
 def requested_transport() -> str:
@@ -18,11 +22,11 @@ def requested_transport() -> str:
 
 def heap_bytes() -> int:
     text = os.environ.get("ROCSHMEM_HEAP_SIZE", "").strip() or "1G"
-    match = re.fullmatch(r"([0-9]{1,20}) ?([KMGT]?)(?:I?B)?", text.upper())
-    size = int(match[1]) * _UNITS[match[2]] if match else 0
+    found = _SIZE.fullmatch(text.upper())
+    size = int(Fraction(found["number"]) * _UNITS[found["unit"] or ""]) if found else 0
     if not 0 < size <= MAX_HEAP_BYTES:
         raise ValueError(
-            f"ROCSHMEM_HEAP_SIZE must be a size from 1 byte to 1T, such as 1073741824 or 512M, "
+            f"ROCSHMEM_HEAP_SIZE must be a size from 1 byte to 1T, such as 1073741824 or 1.5G, "
             f"not {text!r}"
         )
     return size

@@ -1,19 +1,22 @@
 """Which transport a job gets, and the library behind each."""
 
 import functools
+import math
 import os
 import warnings
 from pathlib import Path
 
 from . import _core
 from ._launch import current_launch
-from ._settings import requested_transport
+from ._settings import heap_bytes, init_timeout, requested_transport
 
 _GPU_DRIVER = Path("/dev/kfd")
+# Holds the rocshmem transport's staging area, and keeps the heap a multiple of a large page.
+_RESERVED_BYTES = 2 << 20
 
 NOT_BUILT = (
-    "rocshmem4py was built without the rocshmem transport: reinstall it where rocSHMEM is "
-    "installed, with ROCSHMEM_HOME or CMAKE_PREFIX_PATH naming it"
+    "rocshmem4py was built without the rocshmem transport: reinstall it where rocSHMEM 3.5 or "
+    "newer is installed, with ROCSHMEM_HOME or CMAKE_PREFIX_PATH naming it"
 )
 
 _running = ""
@@ -29,7 +32,16 @@ def plugin(name: str) -> _core._Plugin:
     path = library_path(name)
     if not path.exists():
         raise _core.RocshmemError(NOT_BUILT if name == "rocshmem" else f"{path} is missing")
+    if name == "rocshmem":
+        # It reads these as it loads, ignores a unit, and gives its peers only 5 s to arrive.
+        os.environ["ROCSHMEM_HEAP_SIZE"] = str(heap_bytes() + _RESERVED_BYTES)
+        os.environ.setdefault("ROCSHMEM_BOOTSTRAP_TIMEOUT", str(math.ceil(init_timeout())))
     return _core._load_plugin(os.fspath(path))
+
+
+def load_library(name: str) -> None:
+    """Before the PEs meet, so that a slow load on one does not use up the others' time."""
+    plugin(name)
 
 
 def choose(on_one_node: bool) -> str:

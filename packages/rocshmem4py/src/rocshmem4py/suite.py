@@ -1,39 +1,18 @@
-"""The suite, as the testkit sees it: a configuration for each route and number of PEs."""
+"""The suite, as the testkit sees it."""
 
-from collections import Counter
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from accel_testkit import (
-    CannotRun,
-    Configuration,
-    Option,
-    Report,
-    Run,
-    Suite,
-    Table,
-    UsageError,
-    Verdict,
-    run_suite,
-)
+from accel_testkit import CannotRun, Configuration, Option, Run, Suite, UsageError, run_suite
+from rocshmem4py._mpiexec import mpiexec_command
 from rocshmem4py._settings import heap_bytes, init_timeout, requested_transport
 from rocshmem4py._transports import NOT_BUILT, library_path
 
-from .harness.routes import ROUTES, Route
-
-
-def chosen_routes(run: Run) -> list[Route]:
-    """Those that the user named, or else all of the device's."""
-    offered = {name: route for name, route in ROUTES.items() if route.device == run.device}
-    named = run.options["transport"] or requested_transport()
-    if named == "auto":
-        return list(offered.values())
-    names = list(dict.fromkeys(named.split(",")))
-    for name in names:
-        if name not in offered:
-            raise UsageError(
-                f"--device {run.device} has no transport {name!r}: it has {', '.join(offered)}"
-            )
-    return [offered[name] for name in names]
+from .harness.hip import count_visible_gpus
+from .harness.routes import ROUTES
+from .harness.setups import chosen_routes, setups, starts_by_mpi
+from .harness.tables import tables
 
 
 def prepare(run: Run) -> None:
@@ -43,8 +22,8 @@ def prepare(run: Run) -> None:
         init_timeout()
     except ValueError as error:
         raise UsageError(str(error)) from None
-    if run.device == "rocm" and not library_path("rocshmem").exists():
-        raise CannotRun(f"{NOT_BUILT}. To test the host transports only, pass --device cpu")
+    if run.device == "rocm":
+        _require_rocshmem(run)
     # What was asked for by name must run. Of the rest, the report says what is missing.
     if run.options["transport"] or requested_transport() != "auto":
         for route in routes:
@@ -52,28 +31,35 @@ def prepare(run: Run) -> None:
                 raise CannotRun(f"cannot test {route.name}: {obstacle}")
 
 
+def _require_rocshmem(run: Run) -> None:
+    if not library_path("rocshmem").exists():
+        raise CannotRun(f"{NOT_BUILT}. To test the host transports only, pass --device cpu")
+    try:
+        if starts_by_mpi(run):
+            mpiexec_command()
+        if count_visible_gpus() == 0:
+            raise CannotRun("HIP finds no GPU on this node")
+    except (RuntimeError, FileNotFoundError, ValueError) as error:
+        raise CannotRun(f"rocSHMEM does not start on this node: {error}") from None
+
+
 def configurations(run: Run) -> list[Configuration]:
-    found = []
-    for route in chosen_routes(run):
-        if route.obstacle():
-            found.append(Configuration(f"{route.name}-missing", opt_in=True))
-            continue
-        for size, level in route.levels.items():
-            found.append(Configuration(f"{route.name}-{size}", level=level))
-    return found
+    return [
+        Configuration(name, {}, setup.level, setup.is_opt_in, setup.spans_nodes)
+        for name, setup in setups(run).items()
+        if run.nodes > 1 or not setup.spans_nodes
+    ]
 
 
-def tables(report: Report) -> list[Table]:
-    ran = Counter(case.configuration for case in report.cases)
-    passed = Counter(case.configuration for case in report.cases if case.verdict is Verdict.PASS)
-    rows = [[*name.rsplit("-", 1), f"{passed[name]} of {ran[name]}"] for name in ran if name]
-    return [Table("By transport", ["transport", "PEs", "passed"], rows)]
+def optional_areas(environment: Mapping[str, Any]) -> list[str]:
+    lacks = {"contention": not environment.get("host_atomics", True), "torch": True}
+    return [area for area, may_lack in lacks.items() if may_lack]
 
 
 SUITE = Suite(
     name="rocshmem4py-tests",
     distribution="rocshmem4py",
-    description="Check the behaviour of rocSHMEM's host API on this node.",
+    description="Check rocSHMEM's host API on every GPU of this node, and between nodes.",
     cases=Path(__file__).with_name("cases"),
     devices=("rocm", "cpu"),
     configurations=configurations,
@@ -82,13 +68,22 @@ SUITE = Suite(
             "--transport",
             f"test only these, separated by commas: {', '.join(ROUTES)}",
             metavar="NAMES",
-        )
+        ),
+        Option("--with-mpi", "start rocSHMEM by mpiexec, and not from a unique ID", "switch"),
+        Option("--share-gpus", "also run the jobs that have more PEs than GPUs", "switch"),
     ],
     prepare=prepare,
     tables=tables,
-    variables=("ROCSHMEM4PY_TRANSPORT", "ROCSHMEM4PY_MPIEXEC", "ROCSHMEM_HEAP_SIZE"),
+    variables=(
+        "ROCSHMEM4PY_TRANSPORT",
+        "ROCSHMEM4PY_MPIEXEC",
+        "ROCSHMEM_HEAP_SIZE",
+        "ROCSHMEM_BACKEND",
+        "ROCSHMEM_UNIQUEID_WITH_MPI",
+    ),
     timeout=60.0,
     per_card=False,
+    optional_areas=optional_areas,
 )
 
 

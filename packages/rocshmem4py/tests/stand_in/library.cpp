@@ -1,42 +1,103 @@
-// The declared calls on a shared file, so that the rocshmem transport's own logic can run. Streams
-// finish at once. It shows nothing about rocSHMEM, and a call that it does not model aborts.
+// The declared calls on a shared file, so that the rocshmem transport's own logic can run. It is
+// no kinder than rocSHMEM: each rule names its source, under projects/rocshmem/src of
+// ROCm/rocm-systems. A call that it does not model aborts.
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 #include <rocshmem/rocshmem.hpp>
+#include <string>
 #include <vector>
+
+#include "launch.hpp"
 
 namespace rocshmem {
 namespace {
 
+using stand_in::launch;
 using std::size_t;
 using Members = std::vector<int>;
 
-constexpr size_t kHeap = 64 << 20;
-constexpr int kMaxPes = 8;
+constexpr int kMaxPes = 16;
+constexpr int kMaxUserTeams = 38;  // rocshmem.cpp: 40, less the reserved ones
+constexpr size_t kAlignment = 2 << 20;
 constexpr int kOrder = __ATOMIC_SEQ_CST;
 
-int rank, size;
+std::string variable(const char *name, const char *otherwise = "") {
+    const char *value = std::getenv(name);
+    return value ? value : otherwise;
+}
+
+// envvar.hpp: read as the library loads, and a unit after the number is ignored.
+const size_t heap_bytes = std::stoull(variable("ROCSHMEM_HEAP_SIZE", "1073741824"));
+const size_t heap_stride = (heap_bytes / kAlignment + 1) * kAlignment;
+
+// How often each PE has come to meet each other. Kernels and the host count apart.
+using Arrivals = std::uint64_t[kMaxPes][kMaxPes];
+struct Barriers {
+    Arrivals on_host;
+    Arrivals on_device;
+};
+
+int rank, size, user_teams;
+BackendType backend;
+bool has_window;  // MPI's, through which the host calls go
 char *heaps;
-std::uint64_t (*arrivals)[kMaxPes];  // how often each PE has come to meet each other
-std::map<size_t, size_t> blocks;     // start to end
+Barriers *barriers;
+hipStream_t host_queue;                     // IPC's context stream, or what MPI has yet to complete
+std::uint64_t result_word;                  // through which IPC returns every fetched value
+std::map<size_t, size_t> blocks;            // start to end
+std::map<const char *, size_t> registered;  // start to length
 
 [[noreturn]] void refuse(const char *what) {
     std::fprintf(stderr, "stand-in: %s\n", what);
     std::abort();
 }
 
-// Both sides of a transfer must be symmetric, as on the strictest backend.
+size_t offset_of(const void *address) {
+    return static_cast<const char *>(address) - (heaps + rank * heap_stride);
+}
+
 template <class T>
 T *on(int pe, T *address) {
-    const size_t offset = reinterpret_cast<const char *>(address) - (heaps + rank * kHeap);
-    if (offset >= kHeap) refuse("an address is outside the symmetric heap");
-    return reinterpret_cast<T *>(heaps + pe * kHeap + offset);
+    if (offset_of(address) >= heap_bytes) refuse("an address is outside the symmetric heap");
+    return reinterpret_cast<T *>(heaps + pe * heap_stride + offset_of(address));
 }
+
+// GDA's NIC reaches the heap and registered buffers only.
+template <class T>
+T *local(T *address) {
+    if (backend != BackendType::GDA_BACKEND) return address;
+    const char *first = static_cast<const char *>(address);
+    for (const auto &[start, length] : registered) {
+        if (first >= start && first < start + length) return address;
+    }
+    return on(rank, address);
+}
+
+// host/host.cpp aborts without a window. ipc/context_ipc_host.cpp has a path of its own for all
+// but the _nbi calls, and gda/context_gda_host.cpp has none.
+void require_window(const char *call) {
+    if (!has_window) refuse(call);
+}
+
+void require_host_path(const char *call) {
+    if (backend != BackendType::IPC_BACKEND) require_window(call);
+}
+
+void drain() {
+    if (hipStreamSynchronize(host_queue) != hipSuccess) refuse("hipStreamSynchronize");
+}
+
+// host/host.cpp gives a kernel at most one thread for each byte, counted in an int, and does not
+// check the launch.
+int threads_for(size_t bytes) { return std::min(static_cast<int>(bytes), 1024); }
 
 Members &members(rocshmem_team_t team) { return *reinterpret_cast<Members *>(team); }
 
@@ -44,11 +105,67 @@ rocshmem_team_t make_team(const Members &pes) {
     return reinterpret_cast<rocshmem_team_t>(new Members(pes));
 }
 
+void meet(Arrivals &arrivals, const Members &pes) {
+    for (int pe : pes) __atomic_fetch_add(&arrivals[rank][pe], 1, kOrder);
+    for (int pe : pes) {
+        while (__atomic_load_n(&arrivals[pe][rank], kOrder) < arrivals[rank][pe]) usleep(20);
+    }
+}
+
+bool holds(std::uint64_t seen, int cmp, std::uint64_t value) {
+    const bool outcomes[] = {seen == value, seen != value, seen > value,
+                             seen >= value, seen < value,  seen <= value};
+    return outcomes[cmp];
+}
+
+// rocshmem.cpp: this is the start that gives a window, and RO has no other.
+void require_mpiexec() {
+    has_window = true;
+    if (!variable("OMPI_COMM_WORLD_SIZE").empty()) return;
+    std::fputs("stand-in: this start needs MPI\n", stderr);
+    std::exit(1);
+}
+
+void start(int file) {
+    if (heaps) refuse("a second start");  // rocshmem.cpp asserts that there is no backend yet
+    const std::string name = variable("ROCSHMEM_BACKEND");
+    backend = BackendType::IPC_BACKEND;
+    if (name == "gda") backend = BackendType::GDA_BACKEND;
+    if (name == "ro") backend = BackendType::RO_BACKEND;
+    if (name == "ro" || variable("ROCSHMEM_UNIQUEID_WITH_MPI") == "1") require_mpiexec();
+
+    const size_t bytes = size * heap_stride + kAlignment;
+    if (size > kMaxPes || ftruncate(file, bytes) != 0) refuse("cannot make the heaps");
+    heaps = static_cast<char *>(std::aligned_alloc(kAlignment, bytes));
+    mmap(heaps, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
+    madvise(heaps, bytes, MADV_DONTDUMP);
+    barriers = reinterpret_cast<Barriers *>(heaps + size * heap_stride);
+    if (hipStreamCreateWithFlags(&host_queue, has_window ? hipStreamNonBlocking : 0)) {
+        refuse("hipStreamCreateWithFlags");
+    }
+    Members world;
+    for (int pe = 0; pe < size; ++pe) world.push_back(pe);
+    ROCSHMEM_TEAM_WORLD = make_team(world);
+    rocshmem_barrier_all();
+}
+
+template <class T, class Update>
+T fetch(const char *call, const Update &update) {
+    require_host_path(call);
+    std::uint64_t own_word = 0;
+    std::uint64_t *result = has_window ? &own_word : &result_word;
+    launch(host_queue, 1, [=] { __atomic_store_n(result, update(), kOrder); });
+    drain();
+    sched_yield();  // another thread's kernel may now overwrite the word
+    return static_cast<T>(__atomic_load_n(result, kOrder));
+}
+
 }  // namespace
 
 rocshmem_team_t ROCSHMEM_TEAM_WORLD;
 
 int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid) {
+    uid->fill(0);
     std::snprintf(reinterpret_cast<char *>(uid->data()), uid->size(), "/proc/%d/fd/%d", getpid(),
                   memfd_create("stand-in", 0));
     return 0;
@@ -57,31 +174,40 @@ int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid) {
 int rocshmem_set_attr_uniqueid_args(int pe, int pes, rocshmem_uniqueid_t *uid,
                                     rocshmem_init_attr_t *attr) {
     *attr = {pe, pes, *uid, nullptr};
-    return pes > kMaxPes;
+    return 0;
 }
 
 int rocshmem_init_attr(unsigned, rocshmem_init_attr_t *attr) {
     rank = attr->rank;
     size = attr->nranks;
-    const size_t bytes = (size + 1) * kHeap;
-    const int file = open(reinterpret_cast<char *>(attr->uid.data()), O_RDWR);
-    if (ftruncate(file, bytes) != 0) return 1;
-    heaps = static_cast<char *>(std::aligned_alloc(kHeap, bytes));
-    mmap(heaps, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
-    arrivals = reinterpret_cast<decltype(arrivals)>(heaps + size * kHeap);
-    Members world;
-    for (int pe = 0; pe < size; ++pe) world.push_back(pe);
-    ROCSHMEM_TEAM_WORLD = make_team(world);
-    rocshmem_barrier_all();
+    start(open(reinterpret_cast<char *>(attr->uid.data()), O_RDWR));
     return 0;
+}
+
+// The ranks of one mpiexec have one parent.
+void rocshmem_init() {
+    require_mpiexec();
+    rank = std::stoi(variable("OMPI_COMM_WORLD_RANK"));
+    size = std::stoi(variable("OMPI_COMM_WORLD_SIZE"));
+    const std::string path = variable("TMPDIR", "/tmp") + "/stand-in-" + std::to_string(getppid());
+    start(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
+    unlink(path.c_str());
 }
 
 void rocshmem_finalize() {
     if (!blocks.empty()) refuse("memory was not freed before finalize");
 }
 
+// ipc/backend_ipc.cpp and gda/backend_gda.cpp: MPI_Abort, or without MPI a plain abort.
+void rocshmem_global_exit(int status) {
+    require_window(__func__);
+    _exit(status);
+}
+
 int rocshmem_my_pe() { return rank; }
 int rocshmem_n_pes() { return size; }
+BackendType rocshmem_query_backend_type() { return backend; }
+void rocshmem_query_thread(int *provided) { *provided = 4; }
 
 void *rocshmem_align(size_t alignment, size_t bytes) {
     rocshmem_barrier_all();
@@ -90,139 +216,199 @@ void *rocshmem_align(size_t alignment, size_t bytes) {
         if (start + bytes <= block.first) break;
         start = (block.second + alignment - 1) / alignment * alignment;
     }
-    if (bytes > kHeap || start + bytes > kHeap) return nullptr;
+    if (bytes > heap_bytes || start + bytes > heap_bytes) return nullptr;
     blocks[start] = start + bytes;
-    return heaps + rank * kHeap + start;
+    return heaps + rank * heap_stride + start;
 }
 
 void *rocshmem_malloc(size_t bytes) { return rocshmem_align(64, bytes); }
 
+// rocshmem.cpp clears with hipMemset, which may return first, and then meets on the host.
 void *rocshmem_calloc(size_t count, size_t bytes) {
     void *address = rocshmem_malloc(count * bytes);
-    return address ? std::memset(address, 0, count * bytes) : nullptr;
+    if (address && hipMemsetAsync(address, 0, count * bytes, nullptr)) refuse("hipMemset");
+    rocshmem_barrier_all();
+    return address;
 }
 
 void rocshmem_free(void *address) {
     rocshmem_barrier_all();
-    blocks.erase(on(0, static_cast<char *>(address)) - heaps);
+    blocks.erase(offset_of(address));
 }
 
-void *rocshmem_ptr(const void *dest, int pe) { return on(pe, const_cast<void *>(dest)); }
+// gda/context_gda_host.cpp: null for a PE that IPC does not reach, even for the caller.
+void *rocshmem_ptr(const void *dest, int pe) {
+    if (backend == BackendType::GDA_BACKEND) return nullptr;
+    return on(pe, const_cast<void *>(dest));
+}
 
+int rocshmem_buffer_register(void *address, size_t length) {
+    if (!address || !length) return 1;
+    return registered.emplace(static_cast<char *>(address), length).second ? 0 : 1;
+}
+int rocshmem_buffer_unregister(void *address) {
+    return registered.erase(static_cast<char *>(address)) ? 0 : 1;
+}
+void rocshmem_buffer_unregister_all() { registered.clear(); }
+
+// Through a window, a blocking put only frees its source.
 void rocshmem_putmem(void *dest, const void *source, size_t bytes, int pe) {
-    std::memmove(on(pe, dest), on(rank, source), bytes);
+    if (bytes == 0) return;
+    require_host_path(__func__);
+    if (has_window) {
+        launch(host_queue, 1, [=, data = std::string(static_cast<const char *>(source), bytes)] {
+            std::memcpy(on(pe, dest), data.data(), bytes);
+        });
+        return;
+    }
+    launch(host_queue, 1, [=] { std::memmove(on(pe, dest), source, bytes); });
+    drain();
 }
 void rocshmem_getmem(void *dest, const void *source, size_t bytes, int pe) {
-    std::memmove(on(rank, dest), on(pe, source), bytes);
+    if (bytes == 0) return;
+    require_host_path(__func__);
+    const auto get = [=] { std::memmove(dest, on(pe, source), bytes); };
+    if (has_window) return get();
+    launch(host_queue, 1, get);
+    drain();
 }
 void rocshmem_putmem_nbi(void *dest, const void *source, size_t bytes, int pe) {
-    rocshmem_putmem(dest, source, bytes, pe);
+    if (bytes == 0) return;
+    require_window(__func__);
+    launch(host_queue, 1, [=] { std::memmove(on(pe, dest), source, bytes); });
 }
 void rocshmem_getmem_nbi(void *dest, const void *source, size_t bytes, int pe) {
-    rocshmem_getmem(dest, source, bytes, pe);
+    if (bytes == 0) return;
+    require_window(__func__);
+    launch(host_queue, 1, [=] { std::memmove(dest, on(pe, source), bytes); });
 }
-void rocshmem_putmem_on_stream(void *dest, const void *source, size_t bytes, int pe, hipStream_t) {
-    rocshmem_putmem(dest, source, bytes, pe);
+void rocshmem_quiet() {
+    require_host_path(__func__);
+    drain();
 }
-void rocshmem_getmem_on_stream(void *dest, const void *source, size_t bytes, int pe, hipStream_t) {
-    rocshmem_getmem(dest, source, bytes, pe);
+void rocshmem_fence() {
+    require_host_path(__func__);
+    if (has_window) drain();
 }
-void rocshmem_quiet() { __atomic_thread_fence(kOrder); }
-void rocshmem_fence() { rocshmem_quiet(); }
+
+void rocshmem_putmem_on_stream(void *dest, const void *source, size_t bytes, int pe,
+                               hipStream_t stream) {
+    launch(stream, threads_for(bytes), [=] { std::memmove(on(pe, dest), local(source), bytes); });
+}
+void rocshmem_getmem_on_stream(void *dest, const void *source, size_t bytes, int pe,
+                               hipStream_t stream) {
+    launch(stream, threads_for(bytes), [=] { std::memmove(local(dest), on(pe, source), bytes); });
+}
 
 void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t bytes,
                                       std::uint64_t *signal, std::uint64_t value, int op, int pe,
-                                      hipStream_t) {
-    rocshmem_putmem(dest, source, bytes, pe);
-    if (op == 0) return __atomic_store_n(on(pe, signal), value, kOrder);
-    rocshmem_uint64_atomic_add(signal, value, pe);
+                                      hipStream_t stream) {
+    launch(stream, threads_for(bytes), [=] {
+        std::memmove(on(pe, dest), local(source), bytes);
+        if (op == 0) return __atomic_store_n(on(pe, signal), value, kOrder);
+        __atomic_fetch_add(on(pe, signal), value, kOrder);
+    });
 }
 
 void rocshmem_signal_wait_until_on_stream(std::uint64_t *signal, int cmp, std::uint64_t value,
-                                          hipStream_t) {
-    if (cmp != 0) refuse("only ROCSHMEM_CMP_EQ is modelled");
-    while (rocshmem_uint64_atomic_fetch(signal, rank) != value) usleep(20);
+                                          hipStream_t stream) {
+    launch(stream, 1, [=] {
+        while (!holds(__atomic_load_n(on(rank, signal), kOrder), cmp, value)) usleep(20);
+    });
 }
 
 int rocshmem_team_split_strided(rocshmem_team_t parent, int start, int stride, int count,
                                 const rocshmem_team_config_t *, long, rocshmem_team_t *team) {
+    if (user_teams >= kMaxUserTeams) return -1;
     Members pes;
     for (int index = 0; index < count; ++index) {
         pes.push_back(members(parent).at(start + index * stride));
     }
-    for (int pe : pes) {
-        if (pe == rank) *team = make_team(pes);
-    }
+    if (std::count(pes.begin(), pes.end(), rank) == 0) return 0;
+    *team = make_team(pes);
+    ++user_teams;
     return 0;
 }
 
-void rocshmem_team_destroy(rocshmem_team_t team) { delete &members(team); }
-
-void rocshmem_barrier(rocshmem_team_t team) {
-    for (int pe : members(team)) __atomic_fetch_add(&arrivals[rank][pe], 1, kOrder);
-    for (int pe : members(team)) {
-        while (__atomic_load_n(&arrivals[pe][rank], kOrder) < arrivals[rank][pe]) usleep(20);
-    }
+void rocshmem_team_destroy(rocshmem_team_t team) {
+    delete &members(team);
+    --user_teams;
 }
+
+// host/host.cpp: without a window, a barrier completes nothing.
+void rocshmem_barrier(rocshmem_team_t team) {
+    if (has_window) drain();
+    rocshmem_team_sync(team);
+}
+void rocshmem_team_sync(rocshmem_team_t team) { meet(barriers->on_host, members(team)); }
 void rocshmem_barrier_all() { rocshmem_barrier(ROCSHMEM_TEAM_WORLD); }
-void rocshmem_sync_all() { rocshmem_barrier_all(); }
-void rocshmem_team_sync(rocshmem_team_t team) { rocshmem_barrier(team); }
-void rocshmem_barrier_all_on_stream(hipStream_t) { rocshmem_barrier_all(); }
-void rocshmem_sync_all_on_stream(hipStream_t) { rocshmem_barrier_all(); }
-void rocshmem_barrier_on_stream(rocshmem_team_t team, hipStream_t) { rocshmem_barrier(team); }
-void rocshmem_team_sync_on_stream(rocshmem_team_t team, hipStream_t) { rocshmem_barrier(team); }
+void rocshmem_sync_all() { rocshmem_team_sync(ROCSHMEM_TEAM_WORLD); }
+
+void rocshmem_team_sync_on_stream(rocshmem_team_t team, hipStream_t stream) {
+    launch(stream, 1, [=] { meet(barriers->on_device, members(team)); });
+}
+void rocshmem_barrier_on_stream(rocshmem_team_t team, hipStream_t stream) {
+    rocshmem_team_sync_on_stream(team, stream);
+}
+void rocshmem_barrier_all_on_stream(hipStream_t stream) {
+    rocshmem_barrier_on_stream(ROCSHMEM_TEAM_WORLD, stream);
+}
+void rocshmem_sync_all_on_stream(hipStream_t stream) {
+    rocshmem_team_sync_on_stream(ROCSHMEM_TEAM_WORLD, stream);
+}
 
 void rocshmem_alltoallmem_on_stream(rocshmem_team_t team, void *dest, const void *source,
-                                    size_t bytes, hipStream_t) {
-    const Members &pes = members(team);
-    size_t me = 0;
-    while (pes[me] != rank) ++me;
-    rocshmem_barrier(team);
-    for (size_t index = 0; index < pes.size(); ++index) {
-        rocshmem_getmem(static_cast<char *>(dest) + index * bytes,
-                        static_cast<const char *>(source) + me * bytes, bytes, pes[index]);
-    }
-    rocshmem_barrier(team);
+                                    size_t bytes, hipStream_t stream) {
+    launch(stream, threads_for(bytes), [=] {
+        const Members &pes = members(team);
+        const size_t me = std::find(pes.begin(), pes.end(), rank) - pes.begin();
+        meet(barriers->on_device, pes);
+        for (size_t index = 0; index < pes.size(); ++index) {
+            std::memmove(on(rank, static_cast<char *>(dest)) + index * bytes,
+                         on(pes[index], static_cast<const char *>(source)) + me * bytes, bytes);
+        }
+        meet(barriers->on_device, pes);
+    });
 }
 
 void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const void *source,
-                                     size_t bytes, int root, hipStream_t) {
-    rocshmem_barrier(team);
-    if (members(team)[root] != rank) rocshmem_getmem(dest, source, bytes, members(team)[root]);
-    rocshmem_barrier(team);
+                                     size_t bytes, int root, hipStream_t stream) {
+    launch(stream, threads_for(bytes), [=] {
+        const Members &pes = members(team);
+        meet(barriers->on_device, pes);
+        if (pes[root] != rank) std::memmove(on(rank, dest), on(pes[root], source), bytes);
+        meet(barriers->on_device, pes);
+    });
 }
 
-#define ROW(name, T)                                                                    \
-    T rocshmem_##name##_atomic_fetch(T *source, int pe) {                               \
-        return __atomic_load_n(on(pe, source), kOrder);                                 \
-    }                                                                                   \
-    T rocshmem_##name##_atomic_fetch_add(T *dest, T value, int pe) {                    \
-        return __atomic_fetch_add(on(pe, dest), value, kOrder);                         \
-    }                                                                                   \
-    T rocshmem_##name##_atomic_fetch_inc(T *dest, int pe) {                             \
-        return rocshmem_##name##_atomic_fetch_add(dest, 1, pe);                         \
-    }                                                                                   \
-    void rocshmem_##name##_atomic_add(T *dest, T value, int pe) {                       \
-        rocshmem_##name##_atomic_fetch_add(dest, value, pe);                            \
-    }                                                                                   \
-    void rocshmem_##name##_atomic_inc(T *dest, int pe) {                                \
-        rocshmem_##name##_atomic_fetch_add(dest, 1, pe);                                \
-    }                                                                                   \
-    T rocshmem_##name##_atomic_compare_swap(T *dest, T cond, T value, int pe) {         \
-        __atomic_compare_exchange_n(on(pe, dest), &cond, value, false, kOrder, kOrder); \
-        return cond;                                                                    \
+// ipc/context_ipc_host.cpp: an add that fetches nothing is only queued.
+#define ROW(name, T)                                                                             \
+    T rocshmem_##name##_atomic_fetch(T *source, int pe) {                                        \
+        return rocshmem_##name##_atomic_fetch_add(source, 0, pe);                                \
+    }                                                                                            \
+    T rocshmem_##name##_atomic_fetch_add(T *dest, T value, int pe) {                             \
+        return fetch<T>(__func__,                                                                \
+                        [=] { return __atomic_fetch_add(on(pe, dest), value, kOrder); });        \
+    }                                                                                            \
+    T rocshmem_##name##_atomic_fetch_inc(T *dest, int pe) {                                      \
+        return rocshmem_##name##_atomic_fetch_add(dest, 1, pe);                                  \
+    }                                                                                            \
+    void rocshmem_##name##_atomic_add(T *dest, T value, int pe) {                                \
+        require_host_path(__func__);                                                             \
+        launch(host_queue, 1, [=] { __atomic_fetch_add(on(pe, dest), value, kOrder); });         \
+    }                                                                                            \
+    void rocshmem_##name##_atomic_inc(T *dest, int pe) {                                         \
+        rocshmem_##name##_atomic_add(dest, 1, pe);                                               \
+    }                                                                                            \
+    T rocshmem_##name##_atomic_compare_swap(T *dest, T cond, T value, int pe) {                  \
+        return fetch<T>(__func__,                                                                \
+                        [=] { return __sync_val_compare_and_swap(on(pe, dest), cond, value); }); \
     }
 STAND_IN_INTEGERS(ROW)
 
-void rocshmem_init() { refuse(__func__); }
 int rocshmem_hipmodule_init(hipModule_t, hipStream_t) { refuse(__func__); }
-void rocshmem_global_exit(int) { refuse(__func__); }
-void rocshmem_query_thread(int *) { refuse(__func__); }
 void *rocshmem_get_device_ctx() { refuse(__func__); }
 void rocshmem_dump_stats() { refuse(__func__); }
 void rocshmem_reset_stats() { refuse(__func__); }
-int rocshmem_buffer_register(void *, size_t) { refuse(__func__); }
-int rocshmem_buffer_unregister(void *) { refuse(__func__); }
-void rocshmem_buffer_unregister_all() { refuse(__func__); }
 
 }  // namespace rocshmem

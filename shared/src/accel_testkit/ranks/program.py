@@ -23,7 +23,7 @@ import pytest
 
 from accel_testkit.context import RUN_VARIABLE
 from accel_testkit.node.launchers import find_launch
-from accel_testkit.outcomes import Fallback
+from accel_testkit.outcomes import Fallback, unsupported
 from accel_testkit.ranks.messages import Call, Outcome, SetUp, socket_address, stack_file
 from accel_testkit.ranks.rank import Rank
 from accel_testkit.results import Verdict
@@ -89,7 +89,10 @@ def _run_case(rank: Rank, call: Call) -> Any:
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(call.seed)
     rank.before_case()
-    value = function(rank, **arguments)
+    try:
+        value = function(rank, **arguments)
+    except rank.unsupported_errors as error:
+        unsupported(str(error))
     rank.after_case()
     return value
 

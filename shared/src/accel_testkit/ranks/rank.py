@@ -15,6 +15,9 @@ class Rank:
     `gather` and `barrier` go through the worker, so no verdict rests on the library under test.
     """
 
+    unsupported_errors: tuple[type[Exception], ...] = ()
+    """A case that raises one of these is `unsupported`."""
+
     def __init__(self, channel: Connection, rank: int, size: int, local_size: int) -> None:
         self.rank = rank
         self.size = size

@@ -26,8 +26,6 @@ target_compile_options(rocshmem_transport PRIVATE -fgpu-rdc ${targets})
 target_link_options(rocshmem_transport PRIVATE -fgpu-rdc --hip-link ${targets})
 target_link_libraries(rocshmem_transport PRIVATE
   roc::rocshmem hip::device hip::host amdhip64 hsa-runtime64 ${CMAKE_DL_LIBS})
+# rocSHMEM's imported target links MPI if it needs to, and then expects it to have been found.
 find_package(MPI QUIET COMPONENTS CXX)
-if(MPI_FOUND)
-  target_link_libraries(rocshmem_transport PRIVATE MPI::MPI_CXX)
-endif()
 set_target_properties(rocshmem_transport PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,82 +1,41 @@
 """A case whose first parameter is `pe` runs on every PE of its configuration's job."""
 
-import os
-import sys
-
 import pytest
 
-from accel_testkit import CannotRun
-from rocshmem4py.harness.crew import Crew, JobDied
-from rocshmem4py.harness.messages import Order
-from rocshmem4py.harness.routes import ROUTES
+from accel_testkit import CannotRun, current_run, unsupported
+from accel_testkit.ranks import CaseEnded, Ranks
+from rocshmem4py.harness.hip import count_visible_gpus
+from rocshmem4py.harness.setups import job_of, setups
 
-EFFORT = {"quick": 1, "standard": 1, "full": 10}
-
-
-class Crews:
-    """Keeps one job up, and replaces it after a failure."""
-
-    current = None
-
-    def start(self, configuration):
-        route, size = configuration.rsplit("-", 1)
-        self.current = Crew(ROUTES[route], int(size))
-        return self.current.start()
-
-    def run(self, configuration, order):
-        try:
-            if self.current is None:
-                self.start(configuration)
-            self.current.run(order)
-        except BaseException:
-            self.close()
-            raise
-
-    def close(self):
-        if self.current:
-            self.current.close()
-        self.current = None
+PES = Ranks(job_of, parameter="pe")
 
 
-CREWS = Crews()
+def pytest_configure(config):
+    PES.register(config)
 
 
 def pytest_accel_probe(run):
-    # A host job that cannot start fails its cases. A GPU that is not there fails none.
-    if run.device != "rocm" or not run.configuration.endswith("-2"):
+    """A host job that cannot start fails its cases. A GPU that is not there fails none."""
+    if run.device != "rocm" or run.configuration != next(iter(setups(run))):
         return None
     try:
-        return CREWS.start(run.configuration)
-    except JobDied as error:
-        raise CannotRun(f"rocSHMEM does not start on this node: {error}") from None
+        pes = PES.start()
+    except CaseEnded as error:
+        raise CannotRun(f"rocSHMEM does not start on this node: {error}\n{error.log}") from None
+    gpus = [pe.pop("gpu") for pe in pes]
+    cards = len({gpu["pci"] for gpu in gpus})
+    return {**pes[0], "gpus": gpus, "cards": cards, "chip": gpus[0]["name"]}
 
 
-def pytest_sessionfinish():
-    try:
-        if CREWS.current:
-            CREWS.current.finish()
-    finally:
-        CREWS.close()
+@pytest.fixture(scope="session")
+def setup():
+    run = current_run()
+    return setups(run)[run.configuration]
 
 
-@pytest.fixture
-def pe():
-    """Stands for the `PE` that each process of the job makes for itself."""
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_pyfunc_call(pyfuncitem):
-    if "pe" not in pyfuncitem.fixturenames:
-        return None
-    run, seed = pyfuncitem.funcargs["run"], pyfuncitem.funcargs["seed"]
-    arguments = dict(pyfuncitem.callspec.params)
-    configuration = arguments.pop("configuration")
-    module = f"rocshmem4py.cases.{pyfuncitem.path.stem}"
-    order = Order(module, pyfuncitem.originalname, arguments, seed, EFFORT[run.level], run.timeout)
-    try:
-        CREWS.run(configuration, order)
-    except JobDied as error:
-        # The testkit calls a case a crash when its worker dies.
-        print(error, file=sys.stderr, flush=True)
-        os._exit(error.status or 1)
-    return True
+@pytest.fixture(autouse=True)
+def _no_shared_gpus(run, setup):
+    if run.device != "rocm" or run.options["share_gpus"]:
+        return
+    if setup.pes_per_node > count_visible_gpus():
+        unsupported(f"{setup.pes_per_node} PEs would share GPUs, which --share-gpus allows")

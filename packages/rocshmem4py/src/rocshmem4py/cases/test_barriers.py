@@ -21,24 +21,26 @@ SYNCS = {
     "sync_all_on_stream": (0,),
     "team_sync_on_stream": (WORLD, 0),
 }
+ON_STREAM = [name for name in BARRIERS | SYNCS if name.endswith("_on_stream")]
 
 
 def enter(name):
     getattr(shmem, f"rocshmem_{name}")(*(BARRIERS | SYNCS)[name])
-    shmem.hip_device_synchronize()
+    # After a blocking form, this would complete what the barrier itself has not.
+    if name in ON_STREAM:
+        shmem.hip_device_synchronize()
 
 
 @pytest.mark.parametrize("name", BARRIERS | SYNCS)
 def test_waits_for_each_latecomer(pe, name):
-    """The PEs are on one node, so they read one clock."""
     for late in range(pe.size):
-        pe.meet()
+        pe.barrier()
         if pe.rank == late:
             time.sleep(0.005)
-        entered = time.monotonic_ns()
+        entered = pe.now()
         enter(name)
-        left = time.monotonic_ns()
-        early = max(pe.gather(entered)) - left
+        _, left = pe.now()
+        early = max(moment for node, moment in pe.gather(entered) if node == pe.node) - left
         assert early <= 0, f"left {early / 1e6:.3f} ms before the last PE entered"
 
 
@@ -65,3 +67,26 @@ def test_back_to_back(pe):
         shmem.rocshmem_barrier_all()
         theirs = shmem.rocshmem_long_atomic_fetch(lap_of.address, pe.right)
         assert theirs in (lap, lap + 1), f"after barrier {lap}, PE {pe.right} is at {theirs}"
+
+
+@pytest.mark.parametrize("name", ["barrier_all", "barrier"])
+def test_completes_an_atomic_that_nothing_else_would(pe, name):
+    """Until PE 0 has looked, no PE makes another call that could complete its atomic."""
+    arrivals = pe.share([0], "int64")
+    for lap in range(1, 4 * pe.effort + 1):
+        shmem.rocshmem_long_atomic_inc(arrivals.address, 0)
+        enter(name)
+        if pe.rank == 0:
+            expect(arrivals.read(), lap * pe.size, f"the count after barrier {lap}")
+        pe.barrier()
+
+
+@pytest.mark.parametrize("name", ["barrier_all_on_stream", "barrier_on_stream"])
+def test_completes_stream_puts(pe, name):
+    source, dest = pe.share([0] * 1024, "int64"), pe.share([0] * 1024, "int64")
+    for lap in range(1, 4 * pe.effort + 1):
+        source.write(lap)
+        shmem.rocshmem_putmem_on_stream(dest.address, source.address, dest.nbytes, pe.right, 0)
+        enter(name)
+        expect(dest.read(), np.full(dest.count, lap), f"the data after barrier {lap}")
+        pe.barrier()

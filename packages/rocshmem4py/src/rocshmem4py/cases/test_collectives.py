@@ -59,7 +59,7 @@ def test_broadcast(pe, form, nbytes, shape):
             # rocSHMEM does not say whether its broadcast writes the root's own dest.
             if (form, pe.rank, shmem.transport()) != ("stream", members[root], "rocshmem"):
                 expect_blocks(pe, dest, blocks, f"dest after a broadcast from {root}")
-            pe.meet()
+            pe.barrier()
 
 
 @on_teams
@@ -75,7 +75,7 @@ def test_alltoall(pe, form, nbytes, shape):
             start = members.index(pe.rank) * nbytes
             blocks = [pe.data(rank, total)[start : start + nbytes] for rank in members]
         expect_blocks(pe, dest, blocks, "dest, as the call returns")
-        pe.meet()
+        pe.barrier()
         expect_blocks(pe, dest, blocks, "dest, once all have returned")
 
 
@@ -89,7 +89,7 @@ def test_fcollect(pe, nbytes, shape):
             shmem.rocshmem_fcollectmem(team, dest.address, source.address, nbytes)
             blocks = [pe.data(rank, nbytes) for rank in members]
         expect_blocks(pe, dest, blocks, "dest, as the call returns")
-        pe.meet()
+        pe.barrier()
         expect_blocks(pe, dest, blocks, "dest, once all have returned")
 
 
@@ -123,7 +123,7 @@ def test_large_reduce_in_place(pe, shape):
     with team_of(pe, shape) as (team, members):
         if pe.rank in members:
             shmem.reduce(values.typed(), values.typed(), "sum", team)
-        pe.meet()
+        pe.barrier()
         ranks = members if pe.rank in members else [pe.rank]
         wanted = functools.reduce(np.add, (operand(pe, rank, count, "float32") for rank in ranks))
         expect(values.read(), wanted, "the sums")

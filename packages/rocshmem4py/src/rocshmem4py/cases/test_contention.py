@@ -1,9 +1,12 @@
 """Each atomic with all PEs on one word, which lives on PE 0."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
-from rocshmem4py import rocshmem_quiet, rocshmem_sync_all
+from accel_testkit import unsupported
+from rocshmem4py import rocshmem_quiet, rocshmem_sync_all, set_hip_device_from_env
 from rocshmem4py.harness.atomics import DTYPES, INTEGERS, atomic, fetches, limits, pairs, wrap
 from rocshmem4py.harness.pe import expect
 
@@ -39,7 +42,7 @@ def test_different_operations_exclude_each_other(pe, ctype):
     added = flips = 0
     for _ in pe.race():
         guess = add(word.address, 1, 0) + 1
-        added += 1 + (swap(word.address, guess, guess + 1, 0) == guess)
+        added += 2 if swap(word.address, guess, guess + 1, 0) == guess else 1
         xor(word.address, top, 0)
         flips += 1
     rocshmem_quiet()
@@ -64,6 +67,8 @@ def test_each_swapped_token_comes_out_once(pe, ctype, op):
 @pytest.mark.parametrize(("ctype", "op"), pairs("set", "fetch"))
 def test_no_word_is_torn(pe, ctype, op):
     """Each value is one byte, repeated. With `fetch`, half of the PEs only read."""
+    if 2 * pe.size + 1 > 0x7F:
+        unsupported("there are not enough bytes for two values on each PE")
     dtype = np.dtype(DTYPES[ctype])
     values = (
         np.arange(1, 2 * pe.size + 2, dtype="uint8").repeat(dtype.itemsize).view(dtype).tolist()
@@ -86,7 +91,10 @@ def test_no_word_is_torn(pe, ctype, op):
 def test_each_pe_keeps_its_own_bit(pe, ctype, op):
     """An update that is not atomic writes back stale bits of the others."""
     ones = limits(ctype)[1]
-    bit = (ones + 1) >> (1 + 4 * pe.rank)
+    spacing = ones.bit_length() // pe.size
+    if spacing == 0:
+        unsupported(f"a {ctype} has fewer bits than the job has PEs")
+    bit = (ones + 1) >> (1 + spacing * pe.rank)
     word = pe.share([0], DTYPES[ctype])
     prefix = "fetch_" if fetches(op) else ""
     if "xor" in op:
@@ -136,3 +144,11 @@ def test_a_lock_excludes(pe, ctype):
     total = sum(pe.gather(entries))
     assert total, "no PE got the lock"
     expect(counter.read(0), total, "the guarded counter")
+
+
+def test_threads_draw_tickets_of_their_own(pe):
+    word, fetch_inc = pe.share([0], "int64"), atomic("long", "fetch_inc")
+    with ThreadPoolExecutor(2, initializer=set_hip_device_from_env) as pool:
+        mine = list(pool.map(lambda _: fetch_inc(word.address, 0), range(100 * pe.effort)))
+    tickets = np.sort(np.concatenate(pe.gather(mine)))
+    expect(tickets, np.arange(tickets.size), "the tickets")

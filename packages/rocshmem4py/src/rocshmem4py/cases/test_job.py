@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
-from rocshmem4py.harness.routes import ROUTES
+from accel_testkit import unsupported
+from rocshmem4py.harness import hip
 
 
 def test_ranks(pe):
-    assert pe.gather((pe.rank, pe.size)) == [(rank, pe.size) for rank in range(pe.size)]
+    assert (shmem.rocshmem_my_pe(), shmem.rocshmem_n_pes()) == (pe.rank, pe.size)
+    gpus = set(pe.gather((pe.node, hip.describe_gpu()["index"]))) if pe.has_gpu else ()
+    pe.record(job={"pes": pe.size, "gpus": len(gpus), "backend": shmem.backend()})
 
 
 def loopback_bytes():
@@ -28,7 +31,5 @@ def test_data_crosses_the_network(pe):
 
 
 @pytest.mark.configurations("mpi-missing", "mpi-tcp-missing")
-def test_transport_is_available(configuration):
-    obstacle = ROUTES[configuration.removesuffix("-missing")].obstacle()
-    assert obstacle, "it became available during the run"
-    pytest.skip(obstacle)
+def test_transport_is_available(setup):
+    unsupported(setup.obstacle)

@@ -40,6 +40,8 @@ def wait_for(form, signal, value):
 @pytest.mark.parametrize("form", ["blocking", "stream", "fence"])
 def test_data_arrives_before_its_signal(pe, form, nbytes):
     """A message goes round the ring, so each receiver is already waiting when it is sent."""
+    if form == "fence":
+        pe.require_atomics()
     count = nbytes // 8
     source, dest = pe.share(np.zeros(count, "int64")), pe.share(np.zeros(count, "int64"))
     signal, tail = pe.share([0], "uint64"), Shared(dest.at(count - 1), "int64", 1)
@@ -90,11 +92,22 @@ def test_comparisons(pe, ctype):
 
 @pytest.mark.parametrize("ctype", NUMBERS)
 def test_wait_outlasts_other_values(pe, ctype):
+    pe.require_atomics()
     word = pe.share([0], DTYPES[ctype])
-    for value in (1, 2, 3) if pe.rank == 0 else ():
-        time.sleep(0.002)
-        for target in range(pe.size):
-            atomic(ctype, "set")(word.address, value, target)
-        shmem.rocshmem_quiet()
+    if pe.rank == 0:
+        for value in (1, 2, 3):
+            time.sleep(0.002)
+            for target in range(pe.size):
+                atomic(ctype, "set")(word.address, value, target)
+            shmem.rocshmem_quiet()
     seen = getattr(shmem, f"rocshmem_{ctype}_wait_until")(word.address, shmem.ROCSHMEM_CMP_GT, 2)
     assert seen == 3, f"the wait for more than 2 returned {seen}"
+
+
+@pytest.mark.parametrize("form", ["blocking", "stream"])
+def test_bare_signal(pe, form):
+    """A put of no bytes, between null pointers, is how a signal is sent alone."""
+    signal = pe.share([5, 0, 5], "uint64")
+    put_signal(form, 0, 0, 0, signal.at(1), 7, shmem.ROCSHMEM_SIGNAL_ADD, pe.right)
+    pe.settle()
+    expect(signal.read(), [5, 7, 5], "the signal and its neighbours")

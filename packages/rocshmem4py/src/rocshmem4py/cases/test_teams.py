@@ -42,17 +42,18 @@ def test_barrier_holds_members_only(pe, shape, name):
     with team_of(pe, shape) as (team, members):
         if pe.rank == members[-1]:
             time.sleep(0.01)
-        entered = time.monotonic_ns()
+        entered = pe.now()
         if pe.rank in members:
             getattr(shmem, f"rocshmem_{name}")(team)
-        left = time.monotonic_ns()
+        _, left = pe.now()
         entries = pe.gather(entered)
-        last = max(entries[rank] for rank in members)
-        assert pe.rank not in members or left >= last, "left before the last member entered"
+        if pe.rank in members:
+            last = max(entries[rank][1] for rank in members if entries[rank][0] == pe.node)
+            assert left >= last, "left before the last member entered"
 
 
 def test_destroyed_teams_make_room(pe):
-    """rocSHMEM has room for 40 at a time."""
+    """rocSHMEM has room for 38 at a time."""
     for _ in range(45):
         with team_of(pe, "all") as (team, _):
             assert shmem.rocshmem_team_n_pes(team) == pe.size

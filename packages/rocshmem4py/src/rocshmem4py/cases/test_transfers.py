@@ -59,11 +59,24 @@ def test_later_put_wins(pe, order):
 
 def test_target_need_not_call_the_library(pe):
     """PE 0 sits in a socket read until the others' operations on it are complete."""
+    pe.require_atomics()
     words = pe.share([0] * 2 * pe.size, "int64")
     if pe.rank != 0:
         shmem.rocshmem_putmem(words.at(2 * pe.rank), np.array([7]), 8, 0)
         assert shmem.rocshmem_long_atomic_fetch_add(words.at(2 * pe.rank + 1), 8, 0) == 0
         assert shmem.rocshmem_long_atomic_compare_swap(words.at(2 * pe.rank + 1), 8, 9, 0) == 8
         shmem.rocshmem_quiet()
-    pe.meet()
+    pe.barrier()
     expect(words.read(0), [0, 0] + [7, 9] * (pe.size - 1), "the words of PE 0")
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_nothing_between_null_pointers(pe, form):
+    """An empty tensor has no address. The put after it must not meet an error that it left."""
+    word = pe.share([pe.rank + 1, 0], "int64")
+    suffix, stream = FORMS[form]
+    for direction in ("put", "get"):
+        getattr(shmem, f"rocshmem_{direction}mem{suffix}")(0, 0, 0, pe.right, *stream)
+    shmem.rocshmem_putmem_on_stream(word.at(1), word.address, 8, pe.right, 0)
+    pe.settle()
+    expect(word.read(), [pe.rank + 1, pe.left + 1], "the words")

@@ -54,24 +54,32 @@ class Route:
     transport: str
     levels: Mapping[int, str]
     """By number of PEs, the lowest level that runs it."""
-    obstacle: Callable[[], str] = str
-    """Why it cannot run here, if it cannot."""
+    checks: Sequence[Callable[[], str]] = ()
+    """Each says why it cannot run here, or returns an empty string."""
     prefix: Sequence[str] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    spans_nodes: bool = False
+    has_tensors: bool = False
+
+    def obstacle(self) -> str:
+        for check in self.checks:
+            if problem := check():
+                return problem
+        return ""
 
 
 ROUTES = {
     route.name: route
     for route in (
-        Route("rocshmem", "rocm", "rocshmem", _LEVELS),
-        Route("shm", "cpu", "shm", _LEVELS),
-        Route("mpi", "cpu", "mpi", _LEVELS, _without_mpi),
+        Route("rocshmem", "rocm", "rocshmem", _LEVELS, spans_nodes=True, has_tensors=True),
+        Route("shm", "cpu", "shm", _LEVELS, has_tensors=True),
+        Route("mpi", "cpu", "mpi", _LEVELS, [_without_mpi], spans_nodes=True),
         Route(
             "mpi-tcp",
             "cpu",
             "mpi",
             {2: "standard", 1: "full", 3: "full", 8: "full"},
-            lambda: _without_mpi() or _without_namespaces(),
+            [_without_mpi, _without_namespaces],
             _ON_LOOPBACK,
             _OVER_TCP,
         ),

@@ -25,6 +25,9 @@ struct rocshmem_init_attr_t {
     void *mpi_comm;
 };
 
+enum ROCSHMEM_SIGNAL_OPS { ROCSHMEM_SIGNAL_SET, ROCSHMEM_SIGNAL_ADD };
+enum class BackendType { GDA_BACKEND, RO_BACKEND, IPC_BACKEND };
+
 constexpr unsigned ROCSHMEM_INIT_WITH_UNIQUEID = 1;
 const rocshmem_team_t ROCSHMEM_TEAM_INVALID = nullptr;
 extern rocshmem_team_t ROCSHMEM_TEAM_WORLD;
@@ -39,6 +42,7 @@ void rocshmem_finalize();
 void rocshmem_global_exit(int status);
 int rocshmem_my_pe();
 int rocshmem_n_pes();
+BackendType rocshmem_query_backend_type();
 void rocshmem_query_thread(int *provided);
 void *rocshmem_get_device_ctx();
 void rocshmem_dump_stats();

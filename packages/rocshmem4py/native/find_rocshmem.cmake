@@ -1,0 +1,37 @@
+# Sets with_rocshmem, and says why the transport is left out. Only an explicit ON makes that fatal.
+set(rocm $ENV{ROCSHMEM_HOME} $ENV{ROCM_PATH} /opt/rocm)
+find_path(ROCSHMEM_CONFIG_DIR NAMES rocshmem-config.cmake rocshmemConfig.cmake HINTS ${rocm}
+          PATH_SUFFIXES lib/cmake/rocshmem lib64/cmake/rocshmem ../lib/cmake/rocshmem)
+find_program(HIPCC hipcc HINTS ${rocm} PATH_SUFFIXES bin)
+
+# Only the version file is read: the package itself needs hipcc as the compiler.
+function(read_rocshmem_version)
+  set(PACKAGE_VERSION "of an unknown version")
+  include("${ROCSHMEM_CONFIG_DIR}/rocshmem-config-version.cmake" OPTIONAL)
+  include("${ROCSHMEM_CONFIG_DIR}/rocshmemConfigVersion.cmake" OPTIONAL)
+  set(rocshmem_version "${PACKAGE_VERSION}" PARENT_SCOPE)
+endfunction()
+read_rocshmem_version()
+
+set(with_rocshmem OFF)
+set(severity WARNING)
+if(NOT ROCSHMEM4PY_ROCSHMEM)
+  set(severity STATUS)
+  set(reason "ROCSHMEM4PY_ROCSHMEM is off")
+elseif(NOT ROCSHMEM_CONFIG_DIR)
+  set(severity STATUS)
+  set(reason "rocSHMEM was not found: set ROCSHMEM_HOME or CMAKE_PREFIX_PATH")
+elseif(NOT rocshmem_version VERSION_GREATER_EQUAL 3.5)
+  set(reason "it needs rocSHMEM 3.5 or newer, and ${ROCSHMEM_CONFIG_DIR} is ${rocshmem_version}")
+elseif(NOT HIPCC)
+  set(reason "hipcc was not found: set ROCM_PATH")
+else()
+  set(with_rocshmem ON)
+endif()
+
+if(ROCSHMEM4PY_ROCSHMEM AND NOT ROCSHMEM4PY_ROCSHMEM STREQUAL "AUTO")
+  set(severity FATAL_ERROR)
+endif()
+if(NOT with_rocshmem)
+  message(${severity} "The rocshmem transport is left out: ${reason}")
+endif()
