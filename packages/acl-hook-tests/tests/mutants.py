@@ -1,6 +1,7 @@
 """Broken hooks, each with the cases of `--hook` that must reject it, and a broken stack."""
 
 import os
+import subprocess
 import sys
 import tempfile
 from dataclasses import replace
@@ -11,6 +12,7 @@ from acl_hook_tests.interposition.toolchain import compile_library
 from acl_sim import activate
 
 HOOKS = (Path(__file__).with_name("native") / "hooks.c").read_text()
+SLICER = (Path(__file__).with_name("native") / "slicer.c").read_text()
 SUITE = [sys.executable, "-m", "acl_hook_tests", "--device", "sim"]
 EXPORT = '#include "interposer.h"\nEXPORT '
 
@@ -27,6 +29,18 @@ FAULTS = {
     "hides_failure": "out_of_memory and plain",
     "sums_over_cards": "cards_apart",
 }
+SLICER_FAULTS = {
+    "wraps_beyond_limit": "near_the_limit",
+    "reports_stale_figure": "follows_an_allocation",
+    "forgets_virtual_memory": "follows_an_allocation",
+    "refunds_less": "drift",
+    "charges_refusals": "near_the_limit",
+    "gives_two_totals": "between_functions",
+    "counts_too_many_cards": "count_agrees",
+    "gives_physical_id": "current_card",
+    "completes_early": "complete_means_done",
+    "keeps_pages_asleep": "sleeps_and_wakes",
+}
 # torch_npu then resolves as it did before it knew of preloads.
 HIDES_PRELOAD = """
 #include <dlfcn.h>
@@ -40,7 +54,11 @@ EXPORT char *getenv(const char *name) {
 
 
 def check_hook(library, cases):
-    level = "full" if "cards_apart" in cases else "standard" if "spawned" in cases else "quick"
+    level = "quick"
+    if "cards_apart" in cases:
+        level = "full"
+    elif "spawned" in cases:
+        level = "standard"
     return [*SUITE, "--level", level, "--hook", str(library), "-k", cases]
 
 
@@ -52,6 +70,8 @@ def broken_hooks(folder):
 
     for fault, cases in FAULTS.items():
         yield mutant(fault, cases, HOOKS, f"-DFAULT={fault}")
+    for fault, cases in SLICER_FAULTS.items():
+        yield mutant(fault, cases, SLICER, f"-DFAULT={fault}")
     yield mutant("exports_nothing", "exports", "int aclrtFree(void) { return 0; }")
     compile_library(folder / "libhelper.so", "")
     needs_helper = [f"-L{folder}", "-Wl,--no-as-needed", "-lhelper"]
@@ -63,13 +83,22 @@ def broken_hooks(folder):
 
 def main(folder):
     activate(os.environ)  # compiles the simulator before the clock of any case runs
-    # Without this control, a case that rejects every hook would catch them all.
+    # Without these controls, a case that rejects every hook would catch them all.
     sound = compile_library(folder / "sound.so", HOOKS)
-    control = check_hook(sound, "plain or trivial or exports or cards_apart")
+    slicer = compile_library(folder / "slicer.so", SLICER)
+    controls = [
+        check_hook(sound, "plain or trivial or exports or cards_apart or queries"),
+        check_hook(slicer, "queries"),
+    ]
+    for command in controls:
+        done = subprocess.run([*command, "--out", folder / "out"], capture_output=True, text=True)
+        if done.returncode:
+            print(f"A sound hook does not pass:\n{done.stdout}{done.stderr}")
+            return 1
     hiding = compile_library(folder / "hides_preload.so", HIDES_PRELOAD)
-    stack = Mutant(
-        "lookups_ignore_preload", [*SUITE, "--level", "quick"], {"LD_PRELOAD": str(hiding)}
-    )
+    stack = Mutant("lookups_ignore_preload", [*SUITE, "-k", "bypass"], {"LD_PRELOAD": str(hiding)})
+    # The controls have passed, so the one that run_mutants repeats can be short.
+    control = check_hook(sound, "exports")
     hooks = [replace(mutant, control=control) for mutant in broken_hooks(folder)]
     return run_mutants("Broken hooks, and a broken stack", [*hooks, stack])
 

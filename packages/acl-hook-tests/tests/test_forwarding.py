@@ -1,4 +1,4 @@
-"""What a hook between two witnesses may do with a call."""
+"""What a hook between two tracers may do with a call."""
 
 import pytest
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from acl_hook_tests.harness.hooks import CallLog
 from acl_hook_tests.harness.user_hook import hooked_names, mangled_names
-from acl_hook_tests.harness.witness import Census
 from acl_hook_tests.interposition.preload import preloadable
 from acl_hook_tests.interposition.toolchain import compile_library
 from acl_hook_tests.suite import main
@@ -66,18 +66,18 @@ def test_odd_paths_load_with_their_neighbours(tmp_path, name):
     assert str(library) in maps
 
 
-def test_census_forwards_a_long_unknown_signature(tmp_path):
+def test_call_log_forwards_a_long_unknown_signature(tmp_path):
     words = [f"a{place}" for place in range(30)]
     weighted = " + ".join(f"{place} * {word}" for place, word in enumerate(words))
     parameters = ", ".join(f"int {word}" for word in words)
     source = f"{EXPORT}int aclnnLong(double x, {parameters}) {{ return x * 2 + {weighted}; }}"
     hook = compile_library(tmp_path / "hook.so", source)
-    census = Census(tmp_path, ["aclnnLong", "aclnnUnused"])
+    call_log = CallLog(tmp_path, ["aclnnLong", "aclnnUnused"])
     code = "from ctypes import *; print(CDLL(None).aclnnLong(c_double(1.5), *range(30)))"
-    environment = {**os.environ, **census.variables, "LD_PRELOAD": f"{census.library}:{hook}"}
+    environment = {**os.environ, **call_log.variables, "LD_PRELOAD": f"{call_log.library}:{hook}"}
     output = subprocess.check_output([sys.executable, "-c", code], env=environment)
     assert int(output) == 3 + sum(place * place for place in range(30))
-    assert census.called == {"aclnnLong"}
+    assert call_log.called == {"aclnnLong"}
 
 
 def test_exports_that_are_never_called_are_named(tmp_path):

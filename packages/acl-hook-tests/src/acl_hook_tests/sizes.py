@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from fractions import Fraction
-
+from accel_testkit import sizes
 from acl_hook_tests.errors import BadInput
 
 MIB = 1 << 20
@@ -13,11 +11,10 @@ MAX_SIZE = 1 << 60
 
 
 def parse_size(text: str) -> int:
-    pattern = r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?(?:([KMGT])i?)?B?"
-    match = re.fullmatch(pattern, text, re.IGNORECASE | re.ASCII)
-    if not match:
-        raise BadInput(f"{text!r} is not a size such as 512M or 8GiB")
-    size = int(Fraction(match[1]) * 1024 ** "BKMGT".index((match[2] or "B").upper()))
+    try:
+        size = sizes.parse_size(text)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
     if size > MAX_SIZE:
         raise BadInput(f"{text!r} is more than 1 EiB")
     return size

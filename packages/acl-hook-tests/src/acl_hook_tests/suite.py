@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 import shutil
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from accel_testkit import CannotRun, Option, Report, Run, Suite, Table, UsageError, run_suite
+from accel_testkit import (
+    CannotRun,
+    Option,
+    Report,
+    Run,
+    Suite,
+    Table,
+    UsageError,
+    read_defects,
+    run_suite,
+)
 from acl_hook_tests.errors import BadInput, Unavailable
 from acl_hook_tests.harness.expectations import ROUTES
+from acl_hook_tests.harness.hooks import HOOKABLE_RELEASES
 from acl_hook_tests.harness.plan import MODES
 from acl_hook_tests.harness.user_hook import check_library
 from acl_hook_tests.interposition.preload import make_preload_folder
 from acl_hook_tests.interposition.symbols import SYMBOLS
 from acl_hook_tests.interposition.toolchain import compile_library
+
+KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
 
 
 def prepare(run: Run) -> None:
@@ -31,8 +46,31 @@ def prepare(run: Run) -> None:
         raise CannotRun(str(error)) from None
 
 
+def optional_areas(environment: Mapping[str, Any]) -> list[str]:
+    defects = {defect.name for defect in read_defects(KNOWN_DEFECTS, environment)}
+    return ["memory", "workers"] if "lookups-bypass-preload" in defects else []
+
+
 def tables(report: Report) -> list[Table]:
-    return [table for table in (_symbols_by_mode(report), _exports(report)) if table.rows]
+    found = (_bypass(report), _symbols_by_mode(report), _exports(report), _answers(report))
+    return [table for table in found if table.rows]
+
+
+def _bypass(report: Report) -> Table:
+    rows = []
+    if any(case.facts.get("bypassed") for case in report.cases):
+        rows.append([report.environment["versions"]["torch_npu"], HOOKABLE_RELEASES])
+    title = "This torch_npu looks symbols up past the preload, so hooks miss its allocations"
+    return Table(title, ["this release", "releases that do not"], rows)
+
+
+def _answers(report: Report) -> Table:
+    rows = [
+        [name, function, str(real), "refused" if hooked is None else str(hooked)]
+        for case in report.cases
+        for name, function, real, hooked in case.facts.get("answers", ())
+    ]
+    return Table("What the hook answers", ["figure", "function", "without it", "with it"], rows)
 
 
 def _symbols_by_mode(report: Report) -> Table:
@@ -68,6 +106,9 @@ SUITE = Suite(
     tables=tables,
     simulator={"cards": "2"},
     variables=("LD_PRELOAD", "CC"),
+    # A hook that the release goes past does not work there, whoever is at fault.
+    known=lambda run: [] if run.options["hook"] else [KNOWN_DEFECTS],
+    optional_areas=optional_areas,
     timeout=300,
 )
 

@@ -5,15 +5,15 @@ import os
 
 import pytest
 
+from acl_hook_tests.harness.hooks import Note, PlainHook, Tracer
 from acl_hook_tests.harness.plan import BIG
-from acl_hook_tests.harness.witness import BYPASS, Note, PlainHook, Witness
 from acl_hook_tests.interposition.preload import preload_value
 from acl_hook_tests.interposition.records import OVER_LIMIT
 
 
-def test_two_forwarding_hooks_each_see_every_call_once(lab, mode):
-    watched = lab.watched(mode)
-    lab.step(watched.child, "copy", mode)
+def test_two_forwarding_hooks_each_see_every_call_once(launcher, mode):
+    watched = launcher.watched(mode)
+    launcher.step(watched.child, "copy", mode)
     assert watched.first.calls, "the first hook saw nothing"
     for thread in {call.thread for call in watched.first.calls + watched.second.calls}:
         first, second = (
@@ -24,29 +24,32 @@ def test_two_forwarding_hooks_each_see_every_call_once(lab, mode):
 
 
 @functools.cache
-def run_chain(lab, order):
+def run_chain(launcher, order):
     """Each of the two refuses a big tensor."""
-    plain, tracer = PlainHook(lab.new_folder()), Witness(lab.new_folder(), limit=BIG - 1)
+    plain, tracer = PlainHook(launcher.new_folder()), Tracer(launcher.new_folder(), limit=BIG - 1)
     libraries = [plain.library, tracer.library]
     if order == "tracer-first":
         libraries.reverse()
     preload = preload_value(libraries, os.environ)
-    return lab.start(preload, ["allocate", "oversize"], variables=plain.variables), plain, tracer
+    return (
+        launcher.start(preload, ["allocate", "oversize"], variables=plain.variables),
+        plain,
+        tracer,
+    )
 
 
 @pytest.fixture(params=["plain-first", "tracer-first"])
-def chain(request, lab):
-    child, plain, tracer = run_chain(lab, request.param)
-    lab.step(child, "allocate")
-    if tracer.is_bypassed:
-        raise AssertionError(BYPASS)
+def chain(request, launcher):
+    child, plain, tracer = run_chain(launcher, request.param)
+    launcher.step(child, "allocate")
+    tracer.require_lookups()
     return request.param, child, plain, tracer
 
 
 @pytest.mark.level("standard")
-def test_the_first_hook_wins(lab, chain):
+def test_the_first_hook_wins(launcher, chain):
     order, child, plain, tracer = chain
-    assert lab.step(child, "oversize").facts["raised"], "neither hook's refusal took effect"
+    assert launcher.step(child, "oversize").facts["raised"], "neither hook's refusal took effect"
     asked = {
         "plain-first": any(note.size >= BIG for note in plain.notes),
         "tracer-first": any(call.flags & OVER_LIMIT for call in tracer.calls),

@@ -3,41 +3,36 @@
 import functools
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from accel_testkit import unsupported
 from acl_hook_tests.harness.expectations import EXPECTATIONS, LOOKED_UP
 from acl_hook_tests.harness.forwarding import forwarding_faults
-from acl_hook_tests.harness.lab import require_out_of_memory
-from acl_hook_tests.harness.plan import BIG, LEVELS, SPAWNING_MODES, TOUR
-from acl_hook_tests.harness.user_hook import hooked_names, mangled_names
-from acl_hook_tests.harness.witness import BYPASS, Census
+from acl_hook_tests.harness.hooks import BYPASS, CallLog
+from acl_hook_tests.harness.launcher import require_out_of_memory
+from acl_hook_tests.harness.plan import (
+    BIG,
+    COMMON_STEPS,
+    LEVELS,
+    SPAWNING_MODES,
+    STEPS_WITH_GRAPH_LAST,
+)
+from acl_hook_tests.harness.user_hook import mangled_names
 from acl_hook_tests.interposition.interposer import defined_by_runtime
-from acl_hook_tests.interposition.preload import preload_value, preloadable
+from acl_hook_tests.interposition.preload import preload_value
 from acl_hook_tests.sizes import format_size
 
 
 @pytest.fixture(scope="session")
-def hook(run, lab):
-    return preloadable(Path(run.options["hook"]), lab.new_folder())
-
-
-@pytest.fixture(scope="session")
-def exported(hook):
-    return hooked_names(hook)
-
-
-@pytest.fixture(scope="session")
-def alone(lab, hook, exported):
-    """No witness follows the hook here: it would give RTLD_NEXT something to find."""
+def alone(launcher, hook, exported):
+    """No tracer follows the hook here: it would give RTLD_NEXT something to find."""
 
     @functools.cache
     def start(mode):
-        census = Census(lab.new_folder(), exported)
-        preload = preload_value([census.library, hook], os.environ)
-        return lab.start(preload, lab.tour(mode), mode, census.variables), census
+        call_log = CallLog(launcher.new_folder(), exported)
+        preload = preload_value([call_log.library, hook], os.environ)
+        return launcher.start(preload, launcher.steps_of(mode), mode, call_log.variables), call_log
 
     return start
 
@@ -61,9 +56,9 @@ def test_exports_acl_names(hook, exported):
     assert exported, "it exports no ACL function: check the names and their visibility"
 
 
-@pytest.mark.parametrize("name", ["start", *TOUR])
-def test_leaves_results_unchanged(lab, alone, mode, name):
-    lab.step(alone(mode)[0], name, mode)
+@pytest.mark.parametrize("name", ["start", *COMMON_STEPS])
+def test_leaves_results_unchanged(launcher, alone, mode, name):
+    launcher.step(alone(mode)[0], name, mode)
 
 
 def test_lets_the_process_exit_cleanly(alone, mode):
@@ -73,11 +68,11 @@ def test_lets_the_process_exit_cleanly(alone, mode):
 
 @pytest.mark.level("standard")
 @pytest.mark.parametrize("mode", SPAWNING_MODES)
-def test_works_in_a_spawned_worker(lab, alone, mode):
-    lab.step(alone(mode)[0], "spawn", mode)
+def test_works_in_a_spawned_worker(launcher, alone, mode):
+    launcher.step(alone(mode)[0], "spawn", mode)
 
 
-def test_the_stack_calls_it(run, lab, alone, exported, record):
+def test_the_stack_calls_it(run, launcher, alone, exported, record):
     called = {mode: alone(mode)[1].called for mode, level in LEVELS.items() if run.reaches(level)}
     ever = set().union(*called.values())
     defined = defined_by_runtime(exported) or set()
@@ -90,32 +85,32 @@ def test_the_stack_calls_it(run, lab, alone, exported, record):
     record(use={name: describe(name) for name in exported})
     due = {name for each in EXPECTATIONS for name, way in each.routes.items() if way == LOOKED_UP}
     missed = sorted(due & exported - ever)
-    if missed and lab.watched("plain").first.is_bypassed:
+    if missed and launcher.watched("plain").first.is_bypassed:
+        record(bypassed=True)
         raise AssertionError(f"it gets no {', '.join(missed)}: {BYPASS}")
     assert ever, f"the stack called none of its functions: {', '.join(sorted(exported))}"
 
 
-def test_coexists_with_hooks_before_and_after_it(lab, hook, exported, mode):
-    watched = lab.watched(mode, between=hook)
+def test_coexists_with_hooks_before_and_after_it(launcher, hook, exported, mode):
+    watched = launcher.watched(mode, between=hook)
     faults = forwarding_faults(watched.first.calls, watched.second.calls, exported)
     assert not faults, "; ".join(faults)
-    for name in sorted(TOUR, key="graph".__eq__):
-        lab.step(watched.child, name, mode)
+    for name in STEPS_WITH_GRAPH_LAST:
+        launcher.step(watched.child, name, mode)
 
 
-def test_passes_out_of_memory_on(lab, hook, mode):
-    watched = lab.watched(mode, between=hook)
-    step = lab.step(watched.child, "exhaust", mode)
-    if watched.first.is_bypassed:
-        unsupported(f"no allocation can be refused, since {BYPASS}")
+def test_passes_out_of_memory_on(launcher, hook, mode):
+    watched = launcher.watched(mode, between=hook)
+    step = launcher.step(watched.child, "exhaust", mode)
+    watched.require_lookups()
     require_out_of_memory(step, mode)
 
 
 @pytest.mark.level("full")
-def test_keeps_cards_apart(lab, hook):
+def test_keeps_cards_apart(launcher, hook):
     """It opens a second card, which the lower levels never do."""
-    child = lab.start(preload_value([hook], os.environ), ["neighbour"])
-    drops = lab.step(child, "neighbour").facts["drops"]
+    child = launcher.start(preload_value([hook], os.environ), ["neighbour"])
+    drops = launcher.step(child, "neighbour").facts["drops"]
     if not drops:
         unsupported("it needs two cards")
     assert min(drops) < BIG / 2, f"a tensor on one card took {format_size(min(drops))} of another"

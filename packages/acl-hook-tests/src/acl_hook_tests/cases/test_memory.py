@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from acl_hook_tests.harness.lab import require_out_of_memory
+from acl_hook_tests.harness.launcher import require_out_of_memory, require_pinned_frees
 from acl_hook_tests.harness.plan import BIG
 from acl_hook_tests.interposition.records import OVER_LIMIT, PINNED
 from acl_hook_tests.interposition.symbols import Effect
@@ -14,9 +14,9 @@ PAIRS = {"aclrtMapMem": "aclrtUnmapMem", "aclrtReserveMemAddress": "aclrtRelease
 
 
 @pytest.fixture
-def watched(lab, mode):
-    watched = lab.watched(mode)
-    lab.step(watched.child, "allocate", mode)
+def watched(launcher, mode):
+    watched = launcher.watched(mode)
+    launcher.step(watched.child, "allocate", mode)
     watched.require_lookups()
     return watched
 
@@ -42,8 +42,11 @@ def test_every_free_follows_an_allocation(watched):
 
 
 @pytest.mark.parametrize("name", ["allocate", "pin"])
-def test_every_allocation_is_freed(lab, mode, watched, name):
-    calls = watched.first.calls_in(lab.step(watched.child, name, mode))
+def test_every_allocation_is_freed(launcher, mode, watched, name):
+    step = launcher.step(watched.child, name, mode)
+    if name == "pin":
+        require_pinned_frees(step)
+    calls = watched.first.calls_in(step)
     # CANN keeps device memory of its own once it has copied, so that step is judged on the host.
     calls = [call for call in calls if name == "allocate" or call.card == PINNED]
     allocated = {call.allocation for call in calls if call.change > 0}
@@ -86,8 +89,8 @@ def test_allocations_are_on_the_chosen_card(run, watched):
     assert cards == {run.card}, f"a hook would charge cards {sorted(cards)} for card {run.card}"
 
 
-def test_refusal_is_out_of_memory_and_the_process_goes_on(lab, mode, watched):
-    step = lab.step(watched.child, "exhaust", mode)
+def test_refusal_is_out_of_memory_and_the_process_goes_on(launcher, mode, watched):
+    step = launcher.step(watched.child, "exhaust", mode)
     refusals = [call for call in watched.second.calls_in(step) if call.flags & OVER_LIMIT]
     assert refusals, f"two tensors of {BIG} bytes did not reach the hook's limit"
     require_out_of_memory(step, mode)

@@ -16,13 +16,13 @@ def check_first_allocation(watched, step):
     assert not failed, f"{failed[0]} failed"
 
 
-def test_first_call_of_a_thread_is_an_allocation(lab, mode):
-    watched = lab.watched(mode)
-    check_first_allocation(watched, lab.step(watched.child, "thread", mode))
+def test_first_call_of_a_thread_is_an_allocation(launcher, mode):
+    watched = launcher.watched(mode)
+    check_first_allocation(watched, launcher.step(watched.child, "thread", mode))
 
 
 @pytest.mark.level("standard")
 @pytest.mark.parametrize("mode", SPAWNING_MODES)
-def test_spawned_worker_is_hooked(lab, mode):
-    watched = lab.watched(mode)
-    check_first_allocation(watched, lab.step(watched.child, "spawn", mode))
+def test_spawned_worker_is_hooked(launcher, mode):
+    watched = launcher.watched(mode)
+    check_first_allocation(watched, launcher.step(watched.child, "spawn", mode))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -12,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from accel_testkit import Run
+from accel_testkit.node.processes import describe_exit
 
-# A case may need two children, and each must stop itself before the case's time is up.
+# A case may need two children, and each must be stopped before the case's time is up.
 SHARE_OF_TIMEOUT = 0.4
 OUTPUT_SHOWN = 3000
+WORKLOAD = "acl_hook_tests.harness.workload"
+QUERIES = "acl_hook_tests.queries"
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Step:
     end: int
     error: str
     facts: dict[str, Any]
+    error_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,7 @@ class Child:
         return "" if self.status == 0 else f"the process {self._ending()}:\n{self._tail()}"
 
     def _ending(self) -> str:
-        if self.status is None or "\nTimeout (" in f"\n{self.output}":
-            return "hung"
-        if self.status < 0:
-            return f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
-        return f"exited with status {self.status}"
+        return "hung" if self.status is None else describe_exit(self.status)
 
     def _tail(self) -> str:
         # faulthandler ends with a list of modules that would push out the stack.
@@ -59,13 +58,17 @@ class Child:
 
 
 def run_child(
-    run: Run, folder: Path, environment: Mapping[str, str], steps: Sequence[str]
+    run: Run,
+    folder: Path,
+    environment: Mapping[str, str],
+    steps: Sequence[str],
+    program: str = WORKLOAD,
 ) -> Child:
     planned = ["start", *steps]
     report, output = folder / "steps.jsonl", folder / "output.txt"
     report.touch()
     seconds = run.timeout * SHARE_OF_TIMEOUT
-    command = [sys.executable, "-m", "acl_hook_tests.harness.workload", str(report), str(run.card)]
+    command = [sys.executable, "-m", program, str(report), str(run.card)]
     status: int | None
     with output.open("wb") as file:
         try:

@@ -1,4 +1,4 @@
-"""Judging a hook by what a witness before it and a witness after it saw."""
+"""Judging a hook by what a tracer before it and a tracer after it saw."""
 
 from __future__ import annotations
 

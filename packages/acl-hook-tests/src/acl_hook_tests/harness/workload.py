@@ -1,30 +1,26 @@
 """The program that hooks are preloaded into. Each step uses one part of torch_npu.
 
-python -m acl_hook_tests.harness.workload REPORT CARD SECONDS STEP...
-
-Steps check their own values against the CPU's, and append a line of JSON to the report.
+Steps check their own values against the CPU's. The command line is that of steps.py.
 """
 
 from __future__ import annotations
 
 import ctypes
-import faulthandler
 import functools
 import gc
 import importlib
-import json
 import multiprocessing
 import os
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from acl_hook_tests.harness.plan import BIG, LATE_LIBRARY, SIZES, TENSOR
+from acl_hook_tests.harness.steps import Facts, run_steps
 
 if late := os.environ.get(LATE_LIBRARY):
     ctypes.CDLL(late, ctypes.RTLD_GLOBAL)
@@ -35,7 +31,6 @@ importlib.import_module("torch_npu")
 npu: Any = torch.get_device_module("npu")
 torch.set_num_threads(1)
 
-Facts = dict[str, Any]
 STEPS: dict[str, Callable[[torch.device], Facts | None]] = {}
 
 
@@ -105,14 +100,17 @@ def copy(device: torch.device) -> None:
 
 
 @step
-def pin(device: torch.device) -> None:
+def pin(device: torch.device) -> Facts:
     source, target = _values(2).pin_memory(), torch.zeros(TENSOR // 4).pin_memory()
     target.copy_(source.to(device, non_blocking=True), non_blocking=True)
     npu.synchronize()
     _check(target, _values(2), "asynchronous copies")
     del source, target
     npu.synchronize()  # freeing records an event, and the cache keeps the memory until it passes
-    npu.host_empty_cache()
+    can_free = hasattr(npu, "host_empty_cache")
+    if can_free:
+        npu.host_empty_cache()
+    return {"can_free": can_free}
 
 
 @step
@@ -202,20 +200,14 @@ def neighbour(device: torch.device) -> Facts:
 
 
 def main(report: str, card: str, seconds: str, *names: str) -> None:
-    faulthandler.enable()
-    faulthandler.dump_traceback_later(float(seconds), exit=True)
     device = torch.device("npu", int(card))
-    for name in names:
-        line: Facts = {"name": name, "start": time.monotonic_ns(), "error": "", "facts": {}}
-        try:
-            line["facts"] = STEPS[name](device) or {}
-            _release()
-        except Exception as error:
-            traceback.print_exc()
-            line["error"] = f"{type(error).__name__}: {error}".strip()
-        line["end"] = time.monotonic_ns()
-        with open(report, "a") as file:
-            print(json.dumps(line), file=file)
+
+    def run_step(name: str) -> Facts | None:
+        facts = STEPS[name](device)
+        _release()
+        return facts
+
+    run_steps(run_step, report, float(seconds), names)
 
 
 if __name__ == "__main__":

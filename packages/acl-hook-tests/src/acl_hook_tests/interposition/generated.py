@@ -32,7 +32,8 @@ def interposer_source(covered: Collection[str]) -> str:
 
 
 def c_type(parameter: Parameter) -> str:
-    return C_TYPES[parameter.type] + "*" * parameter.is_output
+    name = C_TYPES[parameter.type]
+    return f"{name}*" if parameter.is_output else name
 
 
 def _wrapper(symbol: Symbol) -> str:

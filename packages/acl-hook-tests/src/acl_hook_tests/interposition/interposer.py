@@ -36,7 +36,8 @@ class Failure:
     last: int
 
     def __str__(self) -> str:
-        return f"{self.symbol}:{self.first}{'+' * (self.last == UNBOUNDED)}"
+        onwards = "+" if self.last == UNBOUNDED else ""
+        return f"{self.symbol}:{self.first}{onwards}"
 
 
 def defined_by_runtime(names: Collection[str]) -> set[str] | None:

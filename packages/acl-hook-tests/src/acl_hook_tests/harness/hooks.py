@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
+from accel_testkit import unsupported
 from acl_hook_tests.harness.child import Step
 from acl_hook_tests.harness.expectations import DEVICE_SYNCS
 from acl_hook_tests.harness.plan import BIG
@@ -18,9 +19,11 @@ BYPASS = (
     "looked-up symbols bypass the preload: a hook sees the calls that this torch_npu links, "
     "and not those that it finds with dlsym"
 )
+HOOKABLE_RELEASES = "2.7.1.post8, 2.9.0.post6, 2.10.0.post4, their later post-releases, and 2.11 on"
+NEEDS_LOOKUPS = "it needs looked-up symbols to reach the preload"
 
 
-class Witness:
+class Tracer:
     """A copy of acl-trace's interposer."""
 
     def __init__(self, folder: Path, limit: int | None = None) -> None:
@@ -47,6 +50,11 @@ class Witness:
         names = {call.name for call in self.calls}
         return bool(names) and names.isdisjoint(DEVICE_SYNCS)
 
+    def require_lookups(self) -> None:
+        """test_bypass.py reports a bypass, once."""
+        if self.is_bypassed:
+            unsupported(NEEDS_LOOKUPS)
+
 
 class Note(NamedTuple):
     name: str
@@ -70,16 +78,21 @@ class PlainHook:
         return [Note(name, int(address), int(size)) for name, address, size in lines]
 
 
-class Census:
+class CallLog:
     """It stands before another hook, and learns which of that hook's functions are called."""
 
     def __init__(self, folder: Path, names: Collection[str]) -> None:
-        source = '#include "census.h"\n' + "".join(f"COUNT({name})\n" for name in names)
-        self.library = compile_library(folder / "libcensus.so", source, "-Wno-unused-function")
-        self._log = folder / "census.txt"
+        source = '#include "call_log.h"\n' + "".join(f"LOG_FIRST_CALL({name})\n" for name in names)
+        self.library = compile_library(folder / "libcall_log.so", source, "-Wno-unused-function")
+        self._log = folder / "call_log.txt"
         self._log.touch()
-        self.variables = {"CENSUS_LOG": str(self._log)}
+        self.variables = {"CALL_LOG": str(self._log)}
 
     @property
     def called(self) -> set[str]:
         return set(self._log.read_text().split())
+
+
+# Their names in release 0.1.0.
+Witness = Tracer
+Census = CallLog

@@ -13,7 +13,7 @@
     EIGHT(real, f), EIGHT(word, a), EIGHT(word, b), EIGHT(word, c), EIGHT(word, d), EIGHT(word, e)
 
 static void *first_call(const char *name) {
-    FILE *file = fopen(getenv("CENSUS_LOG"), "ae");
+    FILE *file = fopen(getenv("CALL_LOG"), "ae");
     if (file) {
         fprintf(file, "%s\n", name);
         fclose(file);
@@ -21,7 +21,7 @@ static void *first_call(const char *name) {
     return dlsym(RTLD_NEXT, name);
 }
 
-#define COUNT(name)                            \
+#define LOG_FIRST_CALL(name)                   \
     EXPORT long name(ALL(long, double)) {      \
         static __typeof__(name) *_Atomic next; \
         if (!next) next = first_call(#name);   \
