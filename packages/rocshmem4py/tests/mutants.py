@@ -70,9 +70,13 @@ ROCSHMEM_FAULTS = {
     "an ignored stream": (
         "streams and put",
         "rocshmem_putmem_on_stream(to, from, count, pe, native(stream));",
-        "rocshmem_putmem_on_stream(to, from, count, pe, nullptr);",
+        "stream = 0; rocshmem_putmem_on_stream(to, from, count, pe, native(stream));",
     ),
-    "a lost bare signal": ("bare_signal", "bytes = 1;", "if (bytes == 0) return; bytes = 1;"),
+    "a lost bare signal": (
+        "bare_signal and stream",
+        "bytes = 1;",
+        "if (!bytes) { return; } bytes = 1;",
+    ),
     "a barrier that does not complete atomics": (
         "completes_an_atomic",
         "if (completes && host_path_ == HostPath::ipc) quiet();",

@@ -17,7 +17,7 @@ _peers: list[str] = []
 def listen(uid: bytes, rank: int, size: int) -> None:
     job = hashlib.sha256(uid).hexdigest()[:32]
     names = [f"\0rocshmem4py-exit-{job}-{pe}" for pe in range(size)]
-    listener = socket.create_server(names.pop(rank), family=socket.AF_UNIX)  # type: ignore[arg-type]
+    listener = socket.create_server(names.pop(rank), family=socket.AF_UNIX)
     _peers[:] = names
     threading.Thread(target=_exit_when_told, args=[listener], daemon=True).start()
 

@@ -27,7 +27,8 @@ def tables(report: Report) -> list[Table]:
 def _overview(by_configuration: dict[str, list[CaseResult]]) -> Table:
     rows = []
     for name, cases in by_configuration.items():
-        job = next((case.facts["job"] for case in cases if "job" in case.facts), {})
+        jobs = [case.facts["job"] for case in cases if "job" in case.facts]
+        job = jobs[0] if jobs else {}
         counts = Counter(case.verdict for case in cases)
         passed = f"{counts[Verdict.PASS]} of {len(cases)}"
         described = [str(job.get(key) or "") for key in ("pes", "gpus", "backend")]
