@@ -6,7 +6,7 @@ import sys
 import textwrap
 from contextlib import contextmanager
 
-PATIENCE = 120
+TIMEOUT_SECONDS = 120
 PRELUDE = """
 import os, signal, sys, threading, time
 import rocshmem4py as shmem
@@ -24,7 +24,8 @@ JOIN = "shmem.rocshmem_init(); me, n = shmem.rocshmem_my_pe(), shmem.rocshmem_n_
 
 
 def python(source, join=True):
-    return [sys.executable, "-c", PRELUDE + JOIN * join + textwrap.dedent(source)]
+    prelude = PRELUDE + JOIN if join else PRELUDE
+    return [sys.executable, "-c", prelude + textwrap.dedent(source)]
 
 
 def launcher(size, transport="shm"):
@@ -43,7 +44,7 @@ def started(command, **variables):
 
 def run(command, **variables):
     with started(command, **variables) as process:
-        output = process.communicate(timeout=PATIENCE)
+        output = process.communicate(timeout=TIMEOUT_SECONDS)
     return subprocess.CompletedProcess(command, process.returncode, *output)
 
 

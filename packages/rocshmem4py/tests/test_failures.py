@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from jobs import PATIENCE, job, launcher, python, run, started
+from jobs import TIMEOUT_SECONDS, job, launcher, python, run, started
 
 
 def test_mismatches_raise_on_every_pe_and_the_job_goes_on(transport):
@@ -60,9 +60,9 @@ def test_death_is_named_by_the_others(wait):
         started(python(source), RANK="1", **shared) as victim,
         started(python(source), RANK="2", **shared) as last,
     ):
-        death = float(victim.communicate(timeout=PATIENCE)[0])
+        death = float(victim.communicate(timeout=TIMEOUT_SECONDS)[0])
         for survivor in (first, last):
-            moment, _, message = survivor.communicate(timeout=PATIENCE)[0].partition(" ")
+            moment, _, message = survivor.communicate(timeout=TIMEOUT_SECONDS)[0].partition(" ")
             assert message.startswith("PE 1 died")
             assert float(moment) - death < 5
 

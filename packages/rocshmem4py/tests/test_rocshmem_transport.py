@@ -20,10 +20,10 @@ def stand_in(tmp_path_factory):
 
 @pytest.fixture
 def suite(stand_in, tmp_path):
-    def run_suite(*arguments, **variables):
+    def run_suite(*arguments, status=0, **variables):
         command = ["rocshmem4py-tests", "--device", "rocm", "--out", tmp_path, *arguments]
         result = run(command, ROCSHMEM4PY_TRANSPORT="auto", **stand_in, **variables)
-        assert result.returncode == 0, result.stdout + result.stderr
+        assert result.returncode == status, result.stdout + result.stderr
         return json.loads((tmp_path / "results.json").read_text())
 
     return run_suite
@@ -56,6 +56,29 @@ def test_every_gpu_gets_a_pe_and_none_is_shared_unasked(suite):
     assert verdicts["test_ranks[rocshmem-8]"] == "unsupported"
     heat_map = report["tables"][-1]
     assert sum(bool(cell) for row in heat_map["rows"] for cell in row[1:]) == 4 * 3
+
+
+def test_vendor_defects_are_known_and_strict_fails_on_them(suite):
+    report = suite("-k", "workaround or test_job and rocshmem-1")
+    assert [case["verdict"] for case in report["cases"]] == ["pass", "known", "known"]
+    assert report["stale_known"] == []
+    report = suite("-k", "bare_signal_without", "--strict", status=1)
+    assert [case["verdict"] for case in report["cases"]] == ["fail"]
+
+
+def test_threads_get_their_own_fetched_values(stand_in):
+    source = """
+        def draw():
+            for _ in range(500):
+                tickets.append(shmem.rocshmem_long_atomic_fetch_inc(word, 0))
+
+        word, tickets = shmem.rocshmem_calloc(1, 8), []
+        threads = [threading.Thread(target=draw) for _ in range(4)]
+        [thread.start() for thread in threads]
+        [thread.join() for thread in threads]
+        say(sorted(tickets) == list(range(2000)))
+    """
+    assert job(1, source, "rocshmem", **stand_in) == ["True"]
 
 
 def test_driver_lists_gpus_beside_cpus(tmp_path):

@@ -5,10 +5,11 @@ import sys
 from contextlib import ExitStack
 
 import pytest
-from jobs import PATIENCE, job, launcher, lines, python, run, started
+from jobs import TIMEOUT_SECONDS, job, launcher, lines, python, run, started
 
 import rocshmem4py as shmem
 from rocshmem4py._mpiexec import mpiexec_command, mpiexec_environment
+from rocshmem4py._settings import heap_bytes
 
 COUNT = """
 def count():
@@ -42,7 +43,9 @@ def test_jobs_side_by_side_stay_apart():
     command = launcher(2) + python(COUNT + "count()")
     with ExitStack() as stack:
         jobs = [stack.enter_context(started(command, MASTER_PORT="1")) for _ in range(3)]
-        assert [each.communicate(timeout=PATIENCE)[0] for each in jobs] == ["shm 2\nshm 2\n"] * 3
+        assert [each.communicate(timeout=TIMEOUT_SECONDS)[0] for each in jobs] == [
+            "shm 2\nshm 2\n"
+        ] * 3
 
 
 def test_one_job_after_another(transport):
@@ -105,6 +108,12 @@ def test_unique_id():
         shmem.rocshmem_init_attr(0, 1, b"abc")
     with pytest.raises(RuntimeError, match="not made by rocshmem_get_uniqueid on this node"):
         shmem.rocshmem_init_attr(0, 1, bytes(128))
+
+
+@pytest.mark.parametrize("size", ["1.5G", "1.5 GiB", "1536m", "1610612736", "0.00146484375T"])
+def test_sizes_mean_what_they_do_to_every_command(monkeypatch, size):
+    monkeypatch.setenv("ROCSHMEM_HEAP_SIZE", size)
+    assert heap_bytes() == 3 * 2**29
 
 
 def test_heap_sizes_must_agree():

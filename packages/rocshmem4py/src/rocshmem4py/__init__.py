@@ -38,6 +38,7 @@ from ._teams import rocshmem_team_split_strided as rocshmem_team_split_strided
 from ._transports import transport as transport
 
 
+# This, _AMO_NAMES and _live_teams have the names that the tests of AMD's binding import.
 def _import_amo_symbols() -> list[str]:
     """Export the extension's atomics from the package, and return their names."""
     atomics = {name: value for name, value in vars(_core).items() if "_atomic_" in name}

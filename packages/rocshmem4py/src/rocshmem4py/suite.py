@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from accel_old_paths import keep_old_paths
 from accel_testkit import CannotRun, Configuration, Option, Run, Suite, UsageError, run_suite
 from rocshmem4py._mpiexec import mpiexec_command
+from rocshmem4py._old_paths import MOVES
 from rocshmem4py._settings import heap_bytes, init_timeout, requested_transport
 from rocshmem4py._transports import NOT_BUILT, library_path
 
@@ -13,6 +15,12 @@ from .harness.hip import count_visible_gpus
 from .harness.routes import ROUTES
 from .harness.setups import chosen_routes, setups, starts_by_mpi
 from .harness.tables import tables
+
+KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
+
+# This was a package in release 0.1.0, and Python looks for submodules only if there is a path.
+__path__: list[str] = []
+keep_old_paths("rocshmem4py", MOVES)
 
 
 def prepare(run: Run) -> None:
@@ -52,8 +60,8 @@ def configurations(run: Run) -> list[Configuration]:
 
 
 def optional_areas(environment: Mapping[str, Any]) -> list[str]:
-    lacks = {"contention": not environment.get("host_atomics", True), "torch": True}
-    return [area for area, may_lack in lacks.items() if may_lack]
+    has_atomics = environment.get("host_atomics", True)
+    return ["torch"] if has_atomics else ["contention", "torch"]
 
 
 SUITE = Suite(
@@ -81,6 +89,7 @@ SUITE = Suite(
         "ROCSHMEM_BACKEND",
         "ROCSHMEM_UNIQUEID_WITH_MPI",
     ),
+    known=lambda run: [KNOWN_DEFECTS] if run.device == "rocm" else [],
     timeout=60.0,
     per_card=False,
     optional_areas=optional_areas,

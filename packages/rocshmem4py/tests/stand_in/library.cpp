@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -38,18 +39,20 @@ std::string variable(const char *name, const char *otherwise = "") {
 const size_t heap_bytes = std::stoull(variable("ROCSHMEM_HEAP_SIZE", "1073741824"));
 const size_t heap_stride = (heap_bytes / kAlignment + 1) * kAlignment;
 
-// How often each PE has come to meet each other. Kernels and the host count apart.
+// How often each PE has come to a barrier with each other. Kernels and the host count apart.
 using Arrivals = std::uint64_t[kMaxPes][kMaxPes];
-struct Barriers {
+// What follows the heaps in the file.
+struct JobState {
     Arrivals on_host;
     Arrivals on_device;
+    char host_names[kMaxPes][HOST_NAME_MAX + 1];
 };
 
 int rank, size, user_teams;
 BackendType backend;
 bool has_window;  // MPI's, through which the host calls go
 char *heaps;
-Barriers *barriers;
+JobState *job;
 hipStream_t host_queue;                     // IPC's context stream, or what MPI has yet to complete
 std::uint64_t result_word;                  // through which IPC returns every fetched value
 std::map<size_t, size_t> blocks;            // start to end
@@ -105,7 +108,7 @@ rocshmem_team_t make_team(const Members &pes) {
     return reinterpret_cast<rocshmem_team_t>(new Members(pes));
 }
 
-void meet(Arrivals &arrivals, const Members &pes) {
+void barrier(Arrivals &arrivals, const Members &pes) {
     for (int pe : pes) __atomic_fetch_add(&arrivals[rank][pe], 1, kOrder);
     for (int pe : pes) {
         while (__atomic_load_n(&arrivals[pe][rank], kOrder) < arrivals[rank][pe]) usleep(20);
@@ -126,6 +129,8 @@ void require_mpiexec() {
     std::exit(1);
 }
 
+bool is_on_this_node(int pe) { return !std::strcmp(job->host_names[pe], job->host_names[rank]); }
+
 void start(int file) {
     if (heaps) refuse("a second start");  // rocshmem.cpp asserts that there is no backend yet
     const std::string name = variable("ROCSHMEM_BACKEND");
@@ -139,7 +144,8 @@ void start(int file) {
     heaps = static_cast<char *>(std::aligned_alloc(kAlignment, bytes));
     mmap(heaps, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file, 0);
     madvise(heaps, bytes, MADV_DONTDUMP);
-    barriers = reinterpret_cast<Barriers *>(heaps + size * heap_stride);
+    job = reinterpret_cast<JobState *>(heaps + size * heap_stride);
+    gethostname(job->host_names[rank], HOST_NAME_MAX);
     if (hipStreamCreateWithFlags(&host_queue, has_window ? hipStreamNonBlocking : 0)) {
         refuse("hipStreamCreateWithFlags");
     }
@@ -147,6 +153,12 @@ void start(int file) {
     for (int pe = 0; pe < size; ++pe) world.push_back(pe);
     ROCSHMEM_TEAM_WORLD = make_team(world);
     rocshmem_barrier_all();
+    // rocshmem.cpp: IPC cannot span nodes, and GDA is the next choice.
+    const bool on_one_node = std::all_of(world.begin(), world.end(), is_on_this_node);
+    if (backend == BackendType::IPC_BACKEND && !on_one_node) {
+        if (name == "ipc") refuse("IPC on several nodes");
+        backend = BackendType::GDA_BACKEND;
+    }
 }
 
 template <class T, class Update>
@@ -184,12 +196,11 @@ int rocshmem_init_attr(unsigned, rocshmem_init_attr_t *attr) {
     return 0;
 }
 
-// The ranks of one mpiexec have one parent.
 void rocshmem_init() {
     require_mpiexec();
     rank = std::stoi(variable("OMPI_COMM_WORLD_RANK"));
     size = std::stoi(variable("OMPI_COMM_WORLD_SIZE"));
-    const std::string path = variable("TMPDIR", "/tmp") + "/stand-in-" + std::to_string(getppid());
+    const std::string path = "/tmp/stand-in-" + variable("PMIX_NAMESPACE");
     start(open(path.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW, 0600));
     unlink(path.c_str());
 }
@@ -223,7 +234,7 @@ void *rocshmem_align(size_t alignment, size_t bytes) {
 
 void *rocshmem_malloc(size_t bytes) { return rocshmem_align(64, bytes); }
 
-// rocshmem.cpp clears with hipMemset, which may return first, and then meets on the host.
+// rocshmem.cpp clears with hipMemset, which may return first, and its barrier is on the host.
 void *rocshmem_calloc(size_t count, size_t bytes) {
     void *address = rocshmem_malloc(count * bytes);
     if (address && hipMemsetAsync(address, 0, count * bytes, nullptr)) refuse("hipMemset");
@@ -236,9 +247,10 @@ void rocshmem_free(void *address) {
     blocks.erase(offset_of(address));
 }
 
-// gda/context_gda_host.cpp: null for a PE that IPC does not reach, even for the caller.
+// gda/context_gda_host.cpp and reverse_offload/context_ro_host.cpp: null for a PE that IPC does not
+// reach. Our GDA has IPC turned off, so there it is null even for the caller.
 void *rocshmem_ptr(const void *dest, int pe) {
-    if (backend == BackendType::GDA_BACKEND) return nullptr;
+    if (backend == BackendType::GDA_BACKEND || !is_on_this_node(pe)) return nullptr;
     return on(pe, const_cast<void *>(dest));
 }
 
@@ -340,12 +352,12 @@ void rocshmem_barrier(rocshmem_team_t team) {
     if (has_window) drain();
     rocshmem_team_sync(team);
 }
-void rocshmem_team_sync(rocshmem_team_t team) { meet(barriers->on_host, members(team)); }
+void rocshmem_team_sync(rocshmem_team_t team) { barrier(job->on_host, members(team)); }
 void rocshmem_barrier_all() { rocshmem_barrier(ROCSHMEM_TEAM_WORLD); }
 void rocshmem_sync_all() { rocshmem_team_sync(ROCSHMEM_TEAM_WORLD); }
 
 void rocshmem_team_sync_on_stream(rocshmem_team_t team, hipStream_t stream) {
-    launch(stream, 1, [=] { meet(barriers->on_device, members(team)); });
+    launch(stream, 1, [=] { barrier(job->on_device, members(team)); });
 }
 void rocshmem_barrier_on_stream(rocshmem_team_t team, hipStream_t stream) {
     rocshmem_team_sync_on_stream(team, stream);
@@ -362,12 +374,12 @@ void rocshmem_alltoallmem_on_stream(rocshmem_team_t team, void *dest, const void
     launch(stream, threads_for(bytes), [=] {
         const Members &pes = members(team);
         const size_t me = std::find(pes.begin(), pes.end(), rank) - pes.begin();
-        meet(barriers->on_device, pes);
+        barrier(job->on_device, pes);
         for (size_t index = 0; index < pes.size(); ++index) {
             std::memmove(on(rank, static_cast<char *>(dest)) + index * bytes,
                          on(pes[index], static_cast<const char *>(source)) + me * bytes, bytes);
         }
-        meet(barriers->on_device, pes);
+        barrier(job->on_device, pes);
     });
 }
 
@@ -375,13 +387,13 @@ void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const voi
                                      size_t bytes, int root, hipStream_t stream) {
     launch(stream, threads_for(bytes), [=] {
         const Members &pes = members(team);
-        meet(barriers->on_device, pes);
+        barrier(job->on_device, pes);
         if (pes[root] != rank) std::memmove(on(rank, dest), on(pes[root], source), bytes);
-        meet(barriers->on_device, pes);
+        barrier(job->on_device, pes);
     });
 }
 
-// ipc/context_ipc_host.cpp: an add that fetches nothing is only queued.
+// ipc/context_ipc_host.cpp: an add that fetches nothing is only queued, and writes the result word.
 #define ROW(name, T)                                                                             \
     T rocshmem_##name##_atomic_fetch(T *source, int pe) {                                        \
         return rocshmem_##name##_atomic_fetch_add(source, 0, pe);                                \
@@ -395,7 +407,8 @@ void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const voi
     }                                                                                            \
     void rocshmem_##name##_atomic_add(T *dest, T value, int pe) {                                \
         require_host_path(__func__);                                                             \
-        launch(host_queue, 1, [=] { __atomic_fetch_add(on(pe, dest), value, kOrder); });         \
+        launch(host_queue, 1,                                                                    \
+               [=] { result_word = __atomic_fetch_add(on(pe, dest), value, kOrder); });          \
     }                                                                                            \
     void rocshmem_##name##_atomic_inc(T *dest, int pe) {                                         \
         rocshmem_##name##_atomic_add(dest, 1, pe);                                               \

@@ -379,3 +379,17 @@ const rocshmem4py::Plugin *rocshmem4py_plugin() {
         kVersion, unique_id, synchronize, select_device};
     return &plugin;
 }
+
+// The vendor's calls without our workarounds. The suite finds out through them whether a release
+// still has the defects.
+#pragma GCC visibility push(default)
+extern "C" void rocshmem4py_vendor_putmem_nbi(void *dest, const void *source, std::size_t bytes,
+                                              int pe) {
+    rocshmem::rocshmem_putmem_nbi(dest, source, bytes, pe);
+}
+
+extern "C" void rocshmem4py_vendor_set_signal(std::uint64_t *signal, std::uint64_t value, int pe) {
+    rocshmem::rocshmem_putmem_signal_on_stream(signal, signal, 0, signal, value,
+                                               rocshmem::ROCSHMEM_SIGNAL_SET, pe, nullptr);
+}
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import rocshmem4py as shmem
+from rocshmem4py.harness import vendor
 from rocshmem4py.harness.atomics import DTYPES, NUMBERS, atomic, edge_values
 from rocshmem4py.harness.pe import Shared, expect
 
@@ -111,3 +112,11 @@ def test_bare_signal(pe, form):
     put_signal(form, 0, 0, 0, signal.at(1), 7, shmem.ROCSHMEM_SIGNAL_ADD, pe.right)
     pe.settle()
     expect(signal.read(), [5, 7, 5], "the signal and its neighbours")
+
+
+@pytest.mark.configurations("rocshmem-1")
+def test_bare_signal_without_our_workaround(pe):
+    signal = pe.share([0], "uint64")
+    vendor.set_signal(signal.address, 7, pe.rank)
+    pe.settle()
+    expect(signal.read(), 7, "the signal")

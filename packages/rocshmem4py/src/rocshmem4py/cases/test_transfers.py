@@ -1,10 +1,15 @@
 """Put and get, in each form, and the calls that order them."""
 
+import resource
+
 import numpy as np
 import pytest
 
 import rocshmem4py as shmem
+from accel_testkit import unsupported
+from rocshmem4py.harness import vendor
 from rocshmem4py.harness.pe import expect
+from rocshmem4py.harness.setups import starts_by_mpi
 
 # Odd sizes at odd offsets, and sizes on both sides of where libraries change their method.
 SPANS = [(0, 0), (1, 1), (7, 3), (8, 8), (4099, 5), ((64 << 10) + 1, 0), ((1 << 20) + 3, 1)]
@@ -80,3 +85,14 @@ def test_nothing_between_null_pointers(pe, form):
     shmem.rocshmem_putmem_on_stream(word.at(1), word.address, 8, pe.right, 0)
     pe.settle()
     expect(word.read(), [pe.rank + 1, pe.left + 1], "the words")
+
+
+@pytest.mark.configurations("rocshmem-1")
+def test_nbi_put_without_our_workaround(pe):
+    if starts_by_mpi(pe.run):
+        unsupported("MPI started this job, so there is nothing to work around")
+    words = pe.share([7, 0], "int64")
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # the known abort needs no core file
+    vendor.putmem_nbi(words.at(1), words.address, 8, pe.rank)
+    pe.settle()
+    expect(words.read(), [7, 7], "the words")

@@ -22,7 +22,7 @@ _PRINT_COUNT = (
 
 
 @functools.cache
-def _runtime() -> ctypes.CDLL:
+def transport_library() -> ctypes.CDLL:
     load_library("rocshmem")
     library = ctypes.CDLL(str(library_path("rocshmem")))
     library.hipGetErrorString.restype = ctypes.c_char_p
@@ -30,8 +30,9 @@ def _runtime() -> ctypes.CDLL:
 
 
 def _call(name: str, *arguments: object) -> None:
-    if status := getattr(_runtime(), name)(*arguments):
-        raise RuntimeError(f"{name} failed: {_runtime().hipGetErrorString(status).decode()}")
+    if status := getattr(transport_library(), name)(*arguments):
+        cause = transport_library().hipGetErrorString(status).decode()
+        raise RuntimeError(f"{name} failed: {cause}")
 
 
 def _number(name: str) -> int:
@@ -103,8 +104,8 @@ def synchronize(stream: int) -> None:
 
 
 def is_busy(stream: int) -> bool:
-    status = _runtime().hipStreamQuery(c_void_p(stream))
-    _runtime().hipGetLastError()  # some releases keep "not ready" as an error
+    status = transport_library().hipStreamQuery(c_void_p(stream))
+    transport_library().hipGetLastError()  # some releases keep "not ready" as an error
     return bool(status == _NOT_READY)
 
 
