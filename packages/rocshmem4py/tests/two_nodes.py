@@ -1,6 +1,7 @@
-"""Runs the suite's mpi transport across two network namespaces, joined by a virtual cable.
+"""Runs the suite across two network namespaces, joined by a virtual cable, under each launcher.
 
-It needs unshare, nsenter, ip, Open MPI and unprivileged user namespaces. Arguments reach the suite.
+It needs unshare, nsenter, ip, Open MPI and unprivileged user namespaces. The `mpi` transport's data
+crosses the cable. On the stand-in only the start of the job and the verdicts do.
 """
 
 import json
@@ -12,13 +13,23 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from rocshmem4py._mpiexec import mpiexec_command
+from variants import NATIVE, build_stand_in, build_variant
+
+from rocshmem4py._mpiexec import mpiexec_command, mpiexec_defaults
 
 # Each is a node's name too. They exist only inside the namespaces.
 ADDRESSES = ("192.0.2.1", "192.0.2.2")
 INSIDE = "ROCSHMEM4PY_TWO_NODES"
 # mpiexec runs this in place of ssh, with the host and then a command line.
-REMOTE_SHELL = '#!/bin/sh\nshift\nexec {enter} sh -c "$*"\n'
+REMOTE_SHELL = '#!/bin/sh\nshift\nexec env -i PATH="$PATH" HOME="$HOME" {enter} sh -c "$*"\n'
+# The launcher, and the stand-in's backend or else the mpi transport.
+RUNS = [
+    ("srun's variables", "mpi"),
+    ("mpiexec", "mpi"),
+    ("torchrun", "mpi"),
+    ("torchrun", "gda"),
+    ("mpiexec", "ro"),
+]
 
 
 def connect_nodes(stack):
@@ -43,43 +54,77 @@ def bytes_on_cable():
     return next(int(counts.split()[0]) for name, _, counts in rows if name.strip() == "cable")
 
 
-def run_on_nodes(prefixes, folder):
+def mpiexec_across(prefixes, folder):
     shell = folder / "remote-shell"
     shell.write_text(REMOTE_SHELL.format(enter=shlex.join(prefixes[1])))
     shell.chmod(0o755)
     mpiexec = [*mpiexec_command(), "--prtemca", "plm_ssh_agent", str(shell)]
-    mpiexec += ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "osc", "^ucx"]
-    shared = {
-        **os.environ,
-        "ROCSHMEM4PY_MPIEXEC": shlex.join(mpiexec),
-        "SLURM_STEP_NUM_TASKS": "2",
-        "SLURM_STEP_TASKS_PER_NODE": "1(x2)",
+    return [*mpiexec, "--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "osc", "^ucx"]
+
+
+def launchers(prefixes, mpiexec):
+    """For each launcher, the commands that together start a program once on each node."""
+    slurm = ["env", "SLURM_STEP_NUM_TASKS=2", "SLURM_STEP_TASKS_PER_NODE=1(x2)"]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--no-python", "--nnodes=2"]
+    torchrun += [f"--master-addr={ADDRESSES[0]}"]
+    settings = [f"{name}={value}" for name, value in mpiexec_defaults(on_one_node=False).items()]
+    options = ["-x", "ROCSHMEM4PY_MPIEXEC", "-host", ",".join(ADDRESSES)]
+    return {
+        "srun's variables": [
+            [*prefix, *slurm, f"SLURM_PROCID={node}", f"SLURM_NODEID={node}"]
+            for node, prefix in enumerate(prefixes)
+        ],
+        "mpiexec": [["env", *settings, *mpiexec, *options]],
+        "torchrun": [
+            [*prefix, *torchrun, f"--node-rank={node}"] for node, prefix in enumerate(prefixes)
+        ],
     }
-    command = ["rocshmem4py-tests", "--device", "cpu", "--transport", "mpi", "--level", "quick"]
-    command += ["--out", folder, "-k", "mpi-nodes", *sys.argv[1:]]
-    suites = [
-        subprocess.Popen(
-            [*prefix, *command],
-            env={**shared, "SLURM_PROCID": str(node), "SLURM_NODEID": str(node)},
+
+
+def suite_command(target, stand_in, out):
+    if target == "mpi":
+        command = ["rocshmem4py-tests", "--device", "cpu", "--transport", "mpi"]
+    else:
+        command = ["env", f"PYTHONPATH={stand_in['PYTHONPATH']}", f"ROCSHMEM_BACKEND={target}"]
+        command += ["rocshmem4py-tests", "--device", "rocm"]
+    return [*command, "--level", "quick", "--out", out, "-k", "nodes"]
+
+
+def run_on_nodes(folder, prefixes):
+    source = NATIVE / "transports/rocshmem/rocshmem.cpp"
+    stand_in = build_variant(folder, "rocshmem", source, *build_stand_in(folder))
+    mpiexec = mpiexec_across(prefixes, folder)
+    os.environ["ROCSHMEM4PY_MPIEXEC"] = shlex.join(mpiexec)
+    summary = []
+    for number, (launcher, target) in enumerate(RUNS):
+        out, before = folder / f"run-{number}", bytes_on_cable()
+        command = suite_command(target, stand_in, out)
+        starts = launchers(prefixes, mpiexec)[launcher]
+        processes = [subprocess.Popen([*start, *command]) for start in starts]
+        statuses = [process.wait() for process in processes]
+        if any(statuses):
+            return f"{target} under {launcher} ended with the statuses {statuses}"
+        cases = json.loads((out / "rank-1/results.json").read_text())["cases"]
+        hosts = [case["facts"]["job"]["hosts"] for case in cases if "job" in case.get("facts", {})]
+        if hosts != [len(ADDRESSES)]:
+            return f"{target} under {launcher} did not have PEs on both nodes"
+        passed = sum(case["verdict"] == "pass" for case in cases)
+        summary.append(
+            f"{target} under {launcher}: {passed} of {len(cases)} cases passed, "
+            f"and node 0 received {bytes_on_cable() - before} bytes"
         )
-        for node, prefix in enumerate(prefixes)
-    ]
-    return max(abs(suite.wait()) for suite in suites)
+    print(*summary, sep="\n")
+    return 0
 
 
 def main():
     if INSIDE not in os.environ:
-        isolated = ["unshare", "--map-root-user", "--net", "--uts", sys.executable, *sys.argv]
-        return subprocess.run(isolated, env={**os.environ, INSIDE: "1"}).returncode
+        isolated = ["unshare", "--map-root-user", "--net", "--uts", sys.executable, __file__]
+        variables = {**os.environ, INSIDE: "1", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
+        return subprocess.run(isolated, env=variables).returncode
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        if status := run_on_nodes(connect_nodes(stack), folder):
-            return status
-        cases = json.loads((folder / "rank-1/results.json").read_text())["cases"]
-        print(
-            f"{len(cases)} cases ran on both nodes, and node 0 received {bytes_on_cable()} bytes."
-        )
-    return 0
+        return run_on_nodes(folder, connect_nodes(stack))
 
 
 if __name__ == "__main__":

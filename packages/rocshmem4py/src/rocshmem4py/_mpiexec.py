@@ -23,9 +23,6 @@ def mpiexec_command() -> list[str]:
 
 def mpiexec_defaults(on_one_node: bool) -> dict[str, str]:
     defaults = {
-        # More PEs than cores are allowed.
-        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
-        "OMPI_MCA_rmaps_base_oversubscribe": "1",
         # The progress thread should not have to share one core with its PE.
         "PRTE_MCA_hwloc_default_binding_policy": "none",
         "OMPI_MCA_hwloc_base_binding_policy": "none",
@@ -35,6 +32,9 @@ def mpiexec_defaults(on_one_node: bool) -> dict[str, str]:
     if not on_one_node:
         return defaults
     return defaults | {
+        # More PEs than cores are allowed. With several nodes, this would put them all on the first.
+        "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+        "OMPI_MCA_rmaps_base_oversubscribe": "1",
         # One node needs no network, and no time spent in probing for one.
         "OMPI_MCA_pml": "ob1",
         "OMPI_MCA_osc": "^ucx",

@@ -1,5 +1,6 @@
 """The job is the one that its configuration names."""
 
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,10 @@ from rocshmem4py.harness import hip
 def test_ranks(pe):
     assert (shmem.rocshmem_my_pe(), shmem.rocshmem_n_pes()) == (pe.rank, pe.size)
     gpus = set(pe.gather((pe.node, hip.describe_gpu()["index"]))) if pe.has_gpu else ()
-    pe.record(job={"pes": pe.size, "gpus": len(gpus), "backend": shmem.backend()})
+    hosts = set(pe.gather(socket.gethostname()))
+    pe.record(
+        job={"hosts": len(hosts), "pes": pe.size, "gpus": len(gpus), "backend": shmem.backend()}
+    )
 
 
 def loopback_bytes():

@@ -107,15 +107,15 @@ def job_of(run: Run) -> Job:
             return []
         on_one_node = len(layout.hosts) == 1
         words = [*route.prefix, *mpiexec_command(), "-n", str(layout.size)]
+        # Under srun, mpiexec's own job step shares the nodes with the suite's.
+        defaults = mpiexec_defaults(on_one_node) | {"SLURM_OVERLAP": "1"}
+        variables = {k: v for k, v in defaults.items() if k not in os.environ | environment}
         if not on_one_node:
             hosts = ",".join(f"{host}:{layout.ranks_per_node}" for host in layout.hosts)
             inherited = {k: v for k, v in os.environ.items() if k.startswith(_FORWARDED)}
             settings = (f"{name}={value}" for name, value in (inherited | environment).items())
             words += ["-host", hosts, "env", *settings]
-        # Under srun, mpiexec's own job step shares the nodes with the suite's.
-        defaults = mpiexec_defaults(on_one_node) | {"SLURM_OVERLAP": "1"}
-        unset = {k: v for k, v in defaults.items() if k not in os.environ and k not in environment}
-        return [Process([*words, *command], unset)]
+        return [Process([*words, *command], variables)]
 
     by_mpi = route.transport == "mpi" or (route.device == "rocm" and starts_by_mpi(run))
     return Job(
