@@ -29,7 +29,9 @@ class Call:
 
     @property
     def global_root(self) -> int:
-        return int(dist.get_global_rank(self.process_group or dist.group.WORLD, self.root))
+        if self.process_group is None:
+            return self.root
+        return int(dist.get_global_rank(self.process_group, self.root))
 
     @property
     def is_root(self) -> bool:

@@ -42,7 +42,7 @@ def _promoted_outputs(arguments: dict[str, Any], extras: dict[str, Any]) -> list
         for wide in floats.values()
     )
     dtype = torch.bfloat16 if was_bfloat16 else torch.float16
-    narrow = {name: wide.to(dtype) for name, wide in floats.items()}
+    narrow: dict[str, Any] = {name: wide.to(dtype) for name, wide in floats.items()}
     if "sinks" in arguments:
         narrow["sinks"] = arguments["sinks"].float()
     lenient = extras.get("lenient_indices", False)
