@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from acl_sim.cli import main
+
 TWO_STREAMS = """
 import torch, triton, triton.language as tl
 
@@ -69,3 +71,9 @@ def test_triton_may_be_imported_before_torch(simulator):
         "import triton; print(triton.runtime.driver.active.get_current_target())"
     )
     assert "Ascend910B3" in done.stdout, done.stderr[-3000:]
+
+
+def test_the_real_compiler_says_what_to_install(monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "ascendnpuir", None)
+    assert main(["run", "--real-compiler", "--", "true"]) == 2
+    assert "acl-sim[compiler]" in capsys.readouterr().err

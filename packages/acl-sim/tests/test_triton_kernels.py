@@ -337,8 +337,8 @@ def test_the_seed_draws_among_the_affordable_tilings(monkeypatch):
     drawn = set()
     for seed in range(60):
         monkeypatch.setenv("ACL_SIM_SEED", str(seed))
-        config = draw(configs, {"x0": 2000}, "kernel")
-        assert config is draw(configs, {"x0": 2000}, "kernel")
+        config = draw(configs, {"x0": 2000}, "kernel")[0]
+        assert config is draw(configs, {"x0": 2000}, "kernel")[0]
         drawn.add(count_tiles(config.kwargs, {"x0": 2000}))
     assert drawn == {2, 4, 8, 16, AFFORDABLE_TILES}
 

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from acl_sim.check.suppressions import read_suppressions
@@ -76,6 +77,15 @@ def _fault(text: str) -> str:
     return text
 
 
+def _real_compiler(text: str) -> str:
+    value = _whole_number(0, 1)(text)
+    if value == "1" and not (find_spec("ascendnpuir") and find_spec("triton")):
+        raise ValueError(
+            "it needs acl-sim's compiler extra: pip install './packages/acl-sim[compiler]'"
+        )
+    return value
+
+
 @dataclass(frozen=True)
 class Setting:
     name: str
@@ -107,6 +117,9 @@ SETTINGS = {
         Setting("suppress", "FILE", _suppressions, "findings of --check that are accepted"),
         Setting("lenient", None, _whole_number(0, 1), "only warn of calls that a card refuses"),
         Setting("operators", "FILE", _files, "add the operators of this Python file"),
+        Setting(
+            "real_compiler", None, _real_compiler, "check Triton kernels with the vendor's compiler"
+        ),
         Setting("fault", "NAME", _fault, "plant a fault of `acl-sim faults`"),
         Setting("fault_card", "N", _whole_number(0, MAX_CARDS - 1), "on this card only"),
         Setting(

@@ -18,6 +18,7 @@ from triton._C.libtriton import ir
 
 from acl_sim import host_kernels
 from acl_sim.host_kernels import Mode, View
+from acl_sim.triton import real_compiler
 from acl_sim.triton.errors import CannotInterpret, KernelFault
 from acl_sim.triton.interpreter.builder import BUILDER, to_tensor
 from acl_sim.triton.interpreter.language import as_python, interpreting
@@ -35,7 +36,7 @@ class InterpretedKernel:
     def __init__(self, src: Any, target: Any = None, options: dict[str, Any] | None = None) -> None:
         options = options or {}
         require_known_names(src.fn)
-        _check_with_front_end(
+        _require_compilable(
             src, target or triton.runtime.driver.active.get_current_target(), options
         )
         self.src = src
@@ -121,14 +122,19 @@ class InterpretedKernel:
         return None
 
 
-def _check_with_front_end(src: Any, target: Any, options: dict[str, Any]) -> None:
+def _require_compilable(src: Any, target: Any, options: dict[str, Any]) -> None:
     """The interpreter would run programs that Triton refuses to compile."""
     backend = triton.compiler.make_backend(target)
     context = ir.context()
     ir.load_dialects(context)
     context.disable_multithreading()
+    if real_compiler.is_enabled():
+        options = real_compiler.options_on(target.arch, options)
     parsed = backend.parse_options(options)
-    src.make_ir(parsed, backend.get_codegen_implementation(), backend.get_module_map(), context)
+    functions = backend.get_codegen_implementation()
+    module = src.make_ir(parsed, functions, backend.get_module_map(), context)
+    if real_compiler.is_enabled():
+        real_compiler.require_compilable(module, backend, parsed)
 
 
 def _device_tensor(name: str, value: Any) -> torch.Tensor:
