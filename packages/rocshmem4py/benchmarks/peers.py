@@ -1,4 +1,9 @@
-"""Two ranks beside mpi4py on Open MPI, and beside memcpy, in the same processes."""
+"""Two ranks beside mpi4py on Open MPI, and beside memcpy, in the same processes.
+
+The peer is mpi4py at its fastest: a window from Win.Allocate, no thread support, and a flush after
+each operation. A speed-up is the median of each launch's own ratio, so it can differ from the ratio
+of the two columns. Addresses are integers unless a row says otherwise.
+"""
 
 import json
 import statistics

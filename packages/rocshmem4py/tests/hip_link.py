@@ -54,6 +54,8 @@ def main():
     hipcc = shutil.which("hipcc") or shutil.which("hipcc", path=rocm / "bin")
     if not hipcc or not shutil.which("cmake"):
         return "this needs cmake and hipcc: install ROCm, or Debian's hipcc and libamdhip64-dev"
+    # Debian's hipcc would prefer an installed nvcc, and ask the driver for its GPUs.
+    os.environ.update(HIP_PLATFORM="amd", HCC_AMDGPU_TARGET=",".join(TARGETS))
     with tempfile.TemporaryDirectory() as scratch:
         install_stand_in(hipcc, Path(scratch))
         library = build_transport(hipcc, Path(scratch))

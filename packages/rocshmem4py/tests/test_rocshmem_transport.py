@@ -97,15 +97,17 @@ def test_gda_refuses_atomics_unless_mpi_starts_it(stand_in):
     assert lines(command, **mpiexec_defaults(on_one_node=True), **variables) == []
 
 
-@pytest.mark.parametrize("status", [0, 7])
-def test_global_exit_ends_every_pe(stand_in, status):
+@pytest.mark.parametrize(("start", "status"), [("id", 0), ("id", 7), ("mpi", 0)])
+def test_global_exit_ends_every_pe(stand_in, start, status):
     source = f"""
         if me == 0:
             shmem.rocshmem_global_exit({status})
         shmem.rocshmem_barrier_all()
         say("survived")
     """
-    result = run(launcher(2, "rocshmem") + python(source), **stand_in)
+    command = launcher(2, "rocshmem") if start == "id" else [*mpiexec_command(), "-n", "2"]
+    variables = {**mpiexec_defaults(on_one_node=True), "ROCSHMEM4PY_TRANSPORT": "rocshmem"}
+    result = run(command + python(source), **variables, **stand_in)
     assert (result.returncode, result.stdout) == (status, "")
 
 

@@ -61,7 +61,7 @@ def configurations(run: Run) -> list[Configuration]:
 
 def optional_areas(environment: Mapping[str, Any]) -> list[str]:
     has_atomics = environment.get("host_atomics", True)
-    return ["torch"] if has_atomics else ["contention", "torch"]
+    return ["torch"] if has_atomics else ["atomics", "contention", "torch"]
 
 
 SUITE = Suite(

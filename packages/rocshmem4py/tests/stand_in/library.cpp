@@ -3,6 +3,7 @@
 // ROCm/rocm-systems. A call that it does not model aborts.
 #include <fcntl.h>
 #include <sched.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -29,6 +30,7 @@ constexpr int kMaxPes = 16;
 constexpr int kMaxUserTeams = 38;  // rocshmem.cpp: 40, less the reserved ones
 constexpr size_t kAlignment = 2 << 20;
 constexpr int kOrder = __ATOMIC_SEQ_CST;
+const int kAbortSignal = SIGRTMIN;  // stands for MPI_Abort, and carries its status
 
 std::string variable(const char *name, const char *otherwise = "") {
     const char *value = std::getenv(name);
@@ -46,6 +48,7 @@ struct JobState {
     Arrivals on_host;
     Arrivals on_device;
     char host_names[kMaxPes][HOST_NAME_MAX + 1];
+    pid_t processes[kMaxPes];
 };
 
 int rank, size, user_teams;
@@ -146,6 +149,11 @@ void start(int file) {
     madvise(heaps, bytes, MADV_DONTDUMP);
     job = reinterpret_cast<JobState *>(heaps + size * heap_stride);
     gethostname(job->host_names[rank], HOST_NAME_MAX);
+    job->processes[rank] = getpid();
+    struct sigaction on_abort = {};
+    on_abort.sa_flags = SA_SIGINFO;
+    on_abort.sa_sigaction = [](int, siginfo_t *info, void *) { _exit(info->si_value.sival_int); };
+    sigaction(kAbortSignal, &on_abort, nullptr);
     if (hipStreamCreateWithFlags(&host_queue, has_window ? hipStreamNonBlocking : 0)) {
         refuse("hipStreamCreateWithFlags");
     }
@@ -212,6 +220,9 @@ void rocshmem_finalize() {
 // ipc/backend_ipc.cpp and gda/backend_gda.cpp: MPI_Abort, or without MPI a plain abort.
 void rocshmem_global_exit(int status) {
     require_window(__func__);
+    for (int pe = 0; pe < size; ++pe) {
+        if (pe != rank) sigqueue(job->processes[pe], kAbortSignal, {status});
+    }
     _exit(status);
 }
 

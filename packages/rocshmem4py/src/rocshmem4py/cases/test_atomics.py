@@ -74,6 +74,7 @@ def test_each_pe_is_reached(pe, ctype):
 
 
 def test_exactly_these_exist(pe):
+    pe.require_atomics()  # or this area would have a pass where no atomic works
     names = sorted(f"rocshmem_{ctype}_atomic_{op}" for ctype, op in pairs())
     assert len(names) == 69
     assert names == list(rocshmem4py._AMO_NAMES)
