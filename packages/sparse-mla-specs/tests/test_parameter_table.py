@@ -104,6 +104,8 @@ def test_other_spellings(read, changes):
         ("seqused_ori_kv", "[1025, 1]", "longer than"),
         ("cmp_ration", 4, "did you mean 'cmp_ratio'"),
         ("ori_mask_mode", 2, "must be one of"),
+        ("Testcase_Name", "Total:", "looks like a sum"),
+        ("Testcase_Name", "合计", "looks like a sum"),
     ],
 )
 def test_bad_parameter(read, column, value, message):

@@ -32,7 +32,7 @@ from sparse_mla_specs.ttk.attributes import (
     read_recipe,
     torch_names,
 )
-from sparse_mla_specs.ttk.csv_table import BadCell, Row, blaming, read_table
+from sparse_mla_specs.ttk.csv_table import BadCell, Row, blaming, column_name, read_table
 from sparse_mla_specs.ttk.literals import parse_literal
 from sparse_mla_specs.ttk.parameter_table import REQUIRED, expand_parameters
 
@@ -43,6 +43,7 @@ STRIDES, OFFSETS, STORAGES = "tensor_view_strides", "tensor_view_offsets", "tens
 SLICES = "batch_slice_info"
 
 _NAME_COLUMNS = ("testcase_name", "testcase_prefix", "case_name", "tc_prefix")
+_TOTAL_LABELS = ("total", "totals", "grand_total", "subtotal", "sum", "合计", "总计", "小计")
 _KNOWN_ATTRIBUTES = {
     *ATTRIBUTES,
     *FROM_ACLNN,
@@ -101,6 +102,8 @@ def _read_row(row: Row, memory_limit: int) -> Case | None:
     if any(row.cells[len(row.header) :]):
         counts = f"the row has {len(row.cells)} cells and the header {len(row.header)}"
         raise BadCell(row.header[-1], f"{counts}; put double quotes round cells with commas")
+    if SHAPES not in row.header and column_name(row.cells[0]) in _TOTAL_LABELS:
+        raise BadCell(row.header[0], f"{row.cells[0]!r} looks like a sum; delete or rename the row")
     with blaming("is_enabled"):
         if not parse_switch(row["is_enabled"] or True):
             return None
