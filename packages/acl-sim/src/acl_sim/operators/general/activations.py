@@ -24,7 +24,8 @@ def gelu_mul(input: Tensor, approximate: str) -> Tensor:
 
 
 def prelu_backward(grad_output: Tensor, self: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
-    slopes = weight.reshape([-1] + [1] * (self.dim() - 2)) if self.dim() else weight.reshape([])
+    shape = [-1] + [1] * max(self.dim() - 2, 0)
+    slopes = weight.reshape(shape) if self.dim() else weight.reshape([])
     to_x, to_weight = aten._prelu_kernel_backward(grad_output, self, slopes)
     return to_x, to_weight.sum_to_size(slopes.size())
 

@@ -144,6 +144,12 @@ def unique_with_counts(x: Tensor, axis: Tensor) -> tuple[Tensor, Tensor, Tensor,
     return values, found, counts, found
 
 
+def axes_are_modelled(x: Tensor, axes: Tensor, out: Tensor) -> None:
+    """No axes mean no reduction. torch_npu's `amax()` passes none, and yet expects one value."""
+    if axes.numel() == 0 and out.numel() != x.numel():
+        sim.not_modelled("no axes, and an output smaller than x")
+
+
 ROWS = [
     *(aclop(name, "x, out", f"torch.{name.lower()}") for name in UNARY.split()),
     *(
@@ -157,6 +163,7 @@ ROWS = [
             f"Reduce{name}",
             "x, axes, keep_dims: bool, out",
             f"torch.{aten}(x, ints(axes), keep_dims) if axes.numel() else x",
+            rules=[axes_are_modelled],
         )
         for name, aten in REDUCTIONS.items()
     ),
