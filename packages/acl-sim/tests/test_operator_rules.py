@@ -10,7 +10,7 @@ from acl_sim.operators.row.binding import undeclared_parameters
 from acl_sim.operators.row.facts import DTYPES, FAMILIES, facts_of
 from acl_sim.toolkit.compiler import NATIVE
 
-ACLNN_ROWS = [row for row in OPERATORS.values() if not row.is_compiled]
+ACLNN_ROWS = [row for row in OPERATORS.values() if row.name.startswith("aclnn")]
 REFUSED_ON_910B = {
     "max of int32": "aclnnMaxDim: self is int32, but Ascend910B takes float32, float16, int64,",
     "max of int32 again": "161002",

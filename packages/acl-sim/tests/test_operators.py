@@ -69,7 +69,7 @@ def test_refusals_and_result_types_are_those_listed(outcomes, run):
 
 
 def test_every_aclnn_row_is_an_operator_that_torch_npu_calls():
-    names = {name for name, row in OPERATORS.items() if not row.is_compiled}
+    names = {name for name in OPERATORS if name.startswith("aclnn")}
     assert names - operators_called_by(find_stack()) == set()
 
 
@@ -84,7 +84,7 @@ def test_every_script_compiles(simulator):
         assert check(b"def kernel(): return torch.no_such_operator()")
         errors = {}
         for name, row in OPERATORS.items():
-            rules = [function_script(row, rule) for rule in row.rules]
+            rules = [function_script(row, each) for each in [*row.rules, *row.indexed.values()]]
             for script in [row.script, *rules, *declared_rule_scripts(row)]:
                 if error := check(script.encode()):
                     errors[name] = error

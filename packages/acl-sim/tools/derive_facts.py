@@ -25,6 +25,8 @@ LIBRARIES = ("ops-math", "ops-nn", "ops-cv", "ops-transformer")
 WITHOUT_BFLOAT16 = ("310P", "910A")
 # MAX_SUPPORT_DIMS_NUMS, which opbase defines. The kernels that copy a strided view share it.
 MAX_RANK = 8
+# Before the 950 a type that fails the check is not refused: the call computes in float32 and casts.
+CAST_IF_UNLISTED = {("aclnnLinalgVectorNorm", "out")}
 PROMOTED_DTYPES = list(DTYPES)[: list(DTYPES).index("int4")]
 
 
@@ -69,7 +71,9 @@ def tensor_lines(name: str, page: Page, source: Source | None) -> Iterator[str]:
         families = defaultdict(list)
         for family in FAMILIES:
             on_page = documented.dtypes[family]
-            if checks.lists:
+            if (name, parameter) in CAST_IF_UNLISTED and family != "950":
+                in_source = _promoting_to({"float32"})
+            elif checks.lists:
                 in_source = dtypes_for(checks.lists, family)
             elif not source:
                 in_source = dtypes_in(definitions)

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 
 from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
-from acl_sim.toolkit import build_toolkit
+from acl_sim.toolkit import PYTHON_FOLDER, build_toolkit
 from acl_sim.toolkit.custom import with_users_operators
 
 HOME_VARIABLE = "ACL_SIM_HOME"
@@ -36,9 +36,6 @@ def activate(
     variables = runtime_variables({**(defaults or {}), **chosen_settings(environment)})
     home = build_toolkit()
     environment = with_users_operators({**environment, **variables}, home)
-    libraries = str(home / "lib64")
-    others = environment.get("LD_LIBRARY_PATH", "").split(":")
-    search_path = [libraries, *(folder for folder in others if folder not in ("", libraries))]
     return {
         **as_new_job(environment),
         **variables,
@@ -46,7 +43,8 @@ def activate(
         HOME_VARIABLE: str(home),
         "ASCEND_HOME_PATH": str(home),
         "ASCEND_OPP_PATH": str(home / "opp"),
-        "LD_LIBRARY_PATH": ":".join(search_path),
+        "LD_LIBRARY_PATH": _led_by(str(home / "lib64"), environment.get("LD_LIBRARY_PATH", "")),
+        "PYTHONPATH": _led_by(str(home / PYTHON_FOLDER), environment.get("PYTHONPATH", "")),
         # An interpreted kernel has no binary that one of Inductor's workers could send back.
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
@@ -55,6 +53,10 @@ def activate(
 def as_new_job(environment: Mapping[str, str]) -> dict[str, str]:
     """The same simulator, but with cards that no other job uses."""
     return {**environment, JOB_VARIABLE: uuid.uuid4().hex}
+
+
+def _led_by(first: str, search_path: str) -> str:
+    return ":".join([first, *(each for each in search_path.split(":") if each not in ("", first))])
 
 
 def _stack_folders() -> list[str]:

@@ -11,6 +11,7 @@ import torch_npu
 from agreement import agree, checking, problems, same, with_gradients
 from attention import check_inference_attention, check_training_attention
 from outcome import print_outcome
+from serving import check_serving
 from torch.nn import functional
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -204,6 +205,8 @@ def check_rare_forms():
     same("clamp", lambda x: (x.clamp_min(0.1), x.clamp_max(0.2), x.clamp_max_(0.3)), x)
     same("subtract", lambda x: (x - 2, 2 - x, x.sub_(3), x.div_(2), x.pow_(2)), x)
     same("scalar plus tensor", lambda x: torch.add(torch.tensor(2.0), x, alpha=3, out=x * 0), x)
+    if "950" not in torch.npu.get_device_name():
+        same("norm in float64", lambda x: torch.linalg.vector_norm(x, dtype=torch.float64), x)
     same("layer norm", lambda x: functional.layer_norm(x, [4]), x)
     same("activations", lambda x: functional.hardtanh_(functional.hardswish(x, inplace=True)), x)
     same("range", lambda x: torch.range(1, 4, 0.5, device=x.device), x)
@@ -239,4 +242,5 @@ check_inference_attention()
 check_recurrent_networks()
 check_rare_forms()
 check_random_numbers()
+check_serving()
 print_outcome(problems)

@@ -6,7 +6,7 @@ import json
 import os
 
 import torch
-import torch_npu  # noqa: F401
+import torch_npu
 
 from acl_sim.check.findings import Collector
 from acl_sim.check.settling import settle
@@ -192,6 +192,56 @@ def sound_disjoint_slices():
         y[::2].add_(1)
     x[:, 4:].mul_(2)
     y[1::2].mul_(2)
+
+
+def rows(*numbers):
+    index = torch.tensor(numbers, device="npu")
+    torch.npu.synchronize()
+    return index
+
+
+def index_one_cache(first, second):
+    cache, values, first, second = ready(8, 8), ready(2, 8), rows(*first), rows(*second)
+    with on(side):
+        cache.index_copy_(0, first, values)
+        cache[first] = values
+    cache.index_add_(0, second, values)
+    return cache, values, first, second, cache[second], cache.index_select(0, second)
+
+
+def sound_different_rows_of_a_cache():
+    return index_one_cache([0, 5], [6, 1])
+
+
+def racy_one_row_of_a_cache():
+    return index_one_cache([0, 5], [5, 1])
+
+
+def page_one_cache(slot):
+    """One stream writes a slot while another attends to the first three tokens of block 1."""
+    keys, values = ready(2, 2, 16, 1, 32).half().unbind(1)
+    token, table, slots = keys[:1, 0].clone(), rows([1]).int(), rows(slot).int()
+    torch.npu.synchronize()
+    with on(side):
+        torch_npu.npu_scatter_pa_kv_cache(token, token, keys, values, slots, cache_mode="Norm")
+    result = torch_npu.npu_fused_infer_attention_score(
+        *(token, keys.flatten(2), values.flatten(2)),
+        actual_seq_lengths=[1],
+        actual_seq_lengths_kv=[3],
+        input_layout="TND",
+        block_table=table,
+        block_size=16,
+        num_heads=1,
+    )
+    return keys, token, table, slots, result
+
+
+def sound_slot_beyond_a_sequence():
+    return page_one_cache(16 + 3)
+
+
+def racy_slot_within_a_sequence():
+    return page_one_cache(16 + 2)
 
 
 def sound_reads():

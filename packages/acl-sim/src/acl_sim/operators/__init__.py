@@ -20,7 +20,18 @@ from acl_sim.operators.general import (
     reductions,
 )
 from acl_sim.operators.row import sim
-from acl_sim.operators.serving import inference
+from acl_sim.operators.serving import (
+    atb,
+    caches,
+    grouped,
+    inference,
+    products,
+    quantisation,
+    rotary,
+    routing,
+    selection,
+    sequences,
+)
 from acl_sim.operators.signature import ABSENT, Kernels, op
 
 __all__ = ["ABSENT", "OPERATORS", "Kernels", "op", "sim"]
@@ -32,7 +43,6 @@ _ROWS = [
     *elementwise.ROWS,
     *images.ROWS,
     *indexing.ROWS,
-    *inference.ROWS,
     *linear.ROWS,
     *lists.ROWS,
     *losses.ROWS,
@@ -41,6 +51,16 @@ _ROWS = [
     *random.ROWS,
     *recurrent.ROWS,
     *reductions.ROWS,
+    *atb.ROWS,
+    *caches.ROWS,
+    *grouped.ROWS,
+    *inference.ROWS,
+    *products.ROWS,
+    *quantisation.ROWS,
+    *rotary.ROWS,
+    *routing.ROWS,
+    *selection.ROWS,
+    *sequences.ROWS,
 ]
 OPERATORS = {operator.name: operator for row in _ROWS for operator in row}
 if len(OPERATORS) < sum(map(len, _ROWS)):

@@ -40,7 +40,18 @@ from acl_sim.operators.row.model import TYPES, Function, Kernels, Operator, Para
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-__all__ = ["ABSENT", "TYPES", "Kernels", "Operator", "Parameter", "Type", "aclop", "ints", "op"]
+__all__ = [
+    "ABSENT",
+    "TYPES",
+    "Kernels",
+    "Operator",
+    "Parameter",
+    "Type",
+    "aclop",
+    "atb",
+    "ints",
+    "op",
+]
 
 # In `only`: an optional parameter that must be null or empty.
 ABSENT = (None,)
@@ -59,6 +70,9 @@ class Options(TypedDict, total=False):
     """The values that are modelled."""
     ignored: Mapping[str, str]
     """Why the parameter changes no result. A name that starts with an underscore is ignored too."""
+    indexed: Mapping[str, Function]
+    """For a tensor of which the call touches only some parts, a function that gives those with
+    `row/places.py`. It always runs as TorchScript, and only under --check."""
     in_float32: bool
     """The body gets half-precision tensors as float32, and its results are rounded once."""
     kernels: Kernels
@@ -102,6 +116,12 @@ def aclop(
     return [replace(operator, name=f"aclop{name}", uses=[ints, *functions])]
 
 
+def atb(name: str, signature: str, body: Function, **options: Unpack[Options]) -> list[Operator]:
+    """A row for native/atb, which passes the parameters in this order."""
+    (operator,) = op(name, signature, body, **options)
+    return [replace(operator, name=f"atb{name}")]
+
+
 def ints(x: Tensor) -> list[int]:
     """An aclop call passes sizes and axes as tensors."""
     values: list[int] = x.long().reshape([-1]).tolist()
@@ -116,6 +136,7 @@ def _in_place_form(operator: Operator) -> Operator:
     return replace(
         operator,
         name=f"aclnnInplace{operator.name.removeprefix('aclnn')}",
+        indexed={name: each for name, each in operator.indexed.items() if name != out.name},
         parameters=(replace(first, type=replace(first.type, written=True)), *others),
         body=body.replace(f"out={out.name}", f"out={first.name}")
         if isinstance(body, str)
@@ -140,7 +161,7 @@ def _validate(operator: Operator) -> None:
     names = [each.name for each in operator.parameters]
     if len(set(names)) < len(names):
         raise ValueError(f"{operator.name}: two parameters have the same name")
-    of_tensors = {*operator.dtypes, *operator.ranks, *operator.formats}
+    of_tensors = {*operator.dtypes, *operator.ranks, *operator.formats, *operator.indexed}
     if unknown := {*of_tensors, *operator.allowed, *operator.only, *operator.ignored} - set(names):
         raise ValueError(f"{operator.name}: the signature has no {', '.join(sorted(unknown))}")
     if others := of_tensors - {p.name for p in operator.parameters if p.type.holds_tensors}:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from acl_sim.toolkit.installed import Stack, find_stack
 PACKAGE = Path(__file__).parent.parent
 # torch_npu refuses an ASCEND_HOME_PATH that lacks one of these.
 FOLDERS = ("lib64", "runtime", "compiler", "opp")
+PYTHON_FOLDER = "python/site-packages"
+PYTHON_MODULES = {"acl.py": "pyacl.py", "fla_npu.py": "ascendc_kernels.py"}
 
 
 def build_toolkit() -> Path:
@@ -25,10 +28,13 @@ def build_toolkit() -> Path:
 def _assemble(home: Path, stack: Stack | None) -> None:
     for name in FOLDERS:
         (home / name).mkdir()
+    (home / PYTHON_FOLDER).mkdir(parents=True)
+    for name, source in PYTHON_MODULES.items():
+        shutil.copy(PACKAGE / "toolkit" / source, home / PYTHON_FOLDER / name)
     with ThreadPoolExecutor() as pool:
         parts = [pool.submit(libraries.runtime)]
         if stack:
-            parts.append(pool.submit(libraries.bridge, stack))
+            parts += [pool.submit(libraries.bridge, stack), pool.submit(libraries.atb)]
         for part in parts:
             libraries.install(part.result(), home / "lib64")
     if stack:

@@ -56,8 +56,9 @@ def _operator(operator: Operator) -> str:
         type_ = parameter.type
         limits = _braces(_limits(facts.limits.get((name, each), Limits())) for each in FAMILIES)
         kind = f"ACLSIM_{type_.kind}"
+        places = _places(operator, parameter.name)
         descriptions.append(
-            _braces([f'"{name}"', kind, int(type_.optional), int(type_.written), limits])
+            _braces([f'"{name}"', kind, int(type_.optional), int(type_.written), limits, places])
         )
         declarations.append(f"{type_.in_c} argument{place}")
         values.append(f"{{.{type_.member} = argument{place}}}")
@@ -87,6 +88,12 @@ def _function(operator: Operator, function: Function) -> str:
     if operator.is_users:
         return _braces([0, f'"{python_name(operator, function)}"', 0])
     return _script(function_script(operator, function))
+
+
+def _places(operator: Operator, parameter: str) -> str:
+    if parameter not in operator.indexed:
+        return "0"
+    return f"&(aclsimCode){_script(function_script(operator, operator.indexed[parameter]))}"
 
 
 def _limits(limits: Limits) -> str:

@@ -15,6 +15,7 @@ from acl_sim.toolkit.installed import Stack
 
 RUNTIME = "libascendcl.so"
 BRIDGE = "libaclsim_aten.so"
+ATB = "libaclsim_atb.so"
 COMPILED_OPERATORS = "libaclsim_aclop.so"
 # torch_npu opens these by name. They link the runtime, which has all that it needs from them.
 EMPTY_LIBRARIES = (
@@ -36,6 +37,10 @@ def bridge(stack: Stack) -> Path:
     return _compiled(BRIDGE, "bridge", [*flags, "-ltorch_cpu", "-lc10"], stack.torch_identity)
 
 
+def atb() -> Path:
+    return _compiled(ATB, "atb", ["-std=c++17", "-O1"], "")
+
+
 def install(library: Path, folder: Path) -> None:
     shutil.copy(library, folder)
 
@@ -53,12 +58,14 @@ def write_operators(stack: Stack, folder: Path) -> None:
 
     with_fallback = {name for name, facts in all_facts().items() if facts.has_fallback}
     absent = operators_called_by(stack) - OPERATORS.keys() - with_fallback
-    rows = [each for each in OPERATORS.values() if not each.is_compiled]
+    rows = [each for each in OPERATORS.values() if each.name.startswith("aclnn")]
     source = operator_functions(rows) + failing_functions(absent, "GetWorkspaceSize")
     _link(folder / "libopapi.so", source, [BRIDGE])
     _link(folder / "libnnopbase.so", "", [BRIDGE])
     compiled = [each for each in OPERATORS.values() if each.is_compiled]
     _link(folder / COMPILED_OPERATORS, operator_functions(compiled), [BRIDGE])
+    of_atb = [each for each in OPERATORS.values() if each.is_atb]
+    _link(folder / "libatb.so", operator_functions(of_atb), [ATB, BRIDGE])
 
 
 def write_unmodelled(stack: Stack, folder: Path) -> None:

@@ -15,6 +15,8 @@ struct View {
     View(const TensorDescriptor &descriptor, const aclsimParameter &parameter)
         : descriptor(descriptor), type(scalar_type(descriptor.acl_type)), parameter(&parameter) {}
 
+    aclsimAccessMode mode() const { return parameter->is_written ? ACLSIM_WRITE : ACLSIM_READ; }
+
     TensorDescriptor descriptor;
     c10::ScalarType type;
     const aclsimParameter *parameter;
@@ -48,6 +50,10 @@ private:
 
 // Throws Refusal or NotModelled. Under --lenient, a refusal is only a warning.
 void check_rules(const Call &call);
+
+// Under --check: the view is mapped at the launch, and `declare_places` names its parts later.
+bool is_indexed(const Call &call, const View &view);
+void declare_places(const Call &call, const Tensors &tensors);
 
 struct Launches {
     size_t kernel_count = 1;

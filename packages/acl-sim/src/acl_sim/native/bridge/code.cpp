@@ -21,6 +21,11 @@ TORCH_LIBRARY_FRAGMENT(aclsim, library) {
         return std::string(
             data_type(given ? given->acl_type : acl_type_of(tensor.scalar_type())).name);
     });
+    library.def("is_same_view(Tensor one, Tensor other) -> bool",
+                [](const at::Tensor &one, const at::Tensor &other) {
+                    return one.const_data_ptr() == other.const_data_ptr() &&
+                           one.sizes() == other.sizes() && one.strides() == other.strides();
+                });
     library.def("format(Tensor tensor) -> str", [](const at::Tensor &tensor) {
         const DescribedTensor *given = described(tensor);
         return given ? format_name(given->format) : "ND";

@@ -196,6 +196,13 @@ ACLNN_API int aclDestroyScalarList(const ScalarListDescriptor *list) {
     return destroy(list);
 }
 
+// Zero for a type that is not known.
+ACLNN_API size_t aclDataTypeSize(int acl_type) {
+    const bool is_known =
+        acl_type >= 0 && acl_type < std::ssize(data_types) && data_types[acl_type].name;
+    return is_known ? c10::elementSize(scalar_type(acl_type)) : 0;
+}
+
 // The caller frees the sizes with delete[].
 ACLNN_API int aclGetViewShape(const TensorDescriptor *tensor, int64_t **sizes, uint64_t *rank) {
     *rank = tensor->sizes.size();

@@ -76,13 +76,14 @@ public:
             return status;
         }
         c10::SmallVector<aclsimAccess, 8> accesses;
-        for (const auto &[tensor, type, parameter] : call_.views) {
-            const int64_t element = c10::elementSize(type);
+        for (const View &view : call_.views) {
+            const TensorDescriptor &tensor = view.descriptor;
+            const int64_t element = c10::elementSize(view.type);
+            const aclsimAccessMode mode = is_indexed(call_, view) ? ACLSIM_MAP : view.mode();
             accesses.push_back({tensor.storage + tensor.offset * element,
                                 tensor.storage + tensor.storage_elements * element, element,
                                 static_cast<int64_t>(tensor.sizes.size()), tensor.sizes.data(),
-                                tensor.strides.data(),
-                                parameter->is_written ? ACLSIM_WRITE : ACLSIM_READ});
+                                tensor.strides.data(), mode});
         }
         const int64_t size = workspace_size(), stride = 1;
         if (size > 0) accesses.push_back({workspace, nullptr, 1, 1, &size, &stride, ACLSIM_WRITE});
@@ -136,6 +137,7 @@ private:
             call_.row.in_float32 ? call_.stack(widened(tensors)) : call_.stack(tensors);
         body_.run(stack);
         is_python() ? store_flat(stack.back(), tensors) : store_results(stack.back(), tensors);
+        declare_places(call_, tensors);  // only now, since the body has checked the indices
         if (workspace_size() > 0) {
             std::memset(addresses[tensors.size()], 0xff,
                         std::min(workspace_size(), spoiled_workspace_bytes));

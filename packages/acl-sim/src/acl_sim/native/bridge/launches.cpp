@@ -27,6 +27,13 @@ c10::ScalarType promoted_type(const Call &call) {
     return promoted;
 }
 
+// Where a row has a paged cache, only that is addressed through its strides.
+bool takes_view(const View &view, const Call &call) {
+    const auto is_cache = [](const View &each) { return each.parameter->places != nullptr; };
+    return call.row.kernels->takes_views[family()] &&
+           (is_cache(view) || std::ranges::none_of(call.views, is_cache));
+}
+
 }  // namespace
 
 Launches launches_of(const Call &call) {
@@ -52,12 +59,14 @@ Launches launches_of(const Call &call) {
         const bool needs_cast = kernels->promotes && view.type != promoted;
         if (is_read(view, call)) {
             const bool casts = needs_cast && !(mixes && c10::isReducedFloatingType(view.type));
-            const bool takes_view = kernels->takes_views[family()] && !casts && !is_scaled;
-            if (is_strided && !takes_view) add_kernel(view, view.type);
+            if (is_strided && (casts || is_scaled || !takes_view(view, call))) {
+                add_kernel(view, view.type);
+            }
             if (casts) add_kernel(view, promoted);
         }
         if (is_written && needs_cast && view.type != c10::kBool) add_kernel(view, view.type);
-        if (is_written && is_strided) add_kernel(view, view.type);
+        const bool writes_view = view.parameter->places && kernels->takes_views[family()];
+        if (is_written && is_strided && !writes_view) add_kernel(view, view.type);
     }
     if (is_scaled && !(kernels->axpy_dtypes[family()] >> acl_type_of(promoted) & 1)) {
         add_kernel(call.views.back(), promoted);  // Mul, and then Add

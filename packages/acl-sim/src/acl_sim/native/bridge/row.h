@@ -41,20 +41,21 @@ typedef struct {
     uint8_t refuses_private_formats;
 } aclsimLimits;
 
-typedef struct {
-    const char *name;
-    aclsimKind kind;
-    int is_optional; /* for a list of tensors: its elements are */
-    int is_written;
-    aclsimLimits limits[ACLSIM_FAMILY_COUNT];
-} aclsimParameter;
-
 /* A body or a rule. It takes all the row's parameters. */
 typedef struct {
     const char *script;      /* TorchScript that defines `kernel`, or else null */
     const char *python_name; /* under which operators/row/user.py registers a function */
     void *compiled;          /* the bridge's */
 } aclsimCode;
+
+typedef struct {
+    const char *name;
+    aclsimKind kind;
+    int is_optional; /* for a list of tensors: its elements are */
+    int is_written;
+    aclsimLimits limits[ACLSIM_FAMILY_COUNT];
+    aclsimCode *places; /* which parts of the tensor the call touches, or null for all */
+} aclsimParameter;
 
 /* What a card makes of the call. `Kernels` in operators/row/model.py explains the fields. */
 typedef struct {

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from acl_sim.operators.row.language import Scalar, Tensor, aten, torch
+from acl_sim.operators.row.language import Scalar, Tensor, aten, sim, torch
+from acl_sim.operators.row.places import Places, along, places
 from acl_sim.operators.row.shapes import dim_exists
 from acl_sim.operators.signature import op
 
@@ -20,11 +21,11 @@ def optional(indices: list[Tensor]) -> list[Tensor | None]:
 def index_put_impl(
     self_ref: Tensor, indices: list[Tensor], values: Tensor, accumulate: bool
 ) -> Tensor:
-    places = optional(indices)
-    unindexed = [place is None for place in places]
+    by_axis = optional(indices)
+    unindexed = [index is None for index in by_axis]
     if all(unindexed):
         return self_ref
-    return aten.index_put_(self_ref, places, values.to(self_ref.dtype), accumulate)
+    return aten.index_put_(self_ref, by_axis, values.to(self_ref.dtype), accumulate)
 
 
 def scatter(self: Tensor, dim: int, index: Tensor, src: Tensor, reduce: int) -> Tensor:
@@ -79,11 +80,66 @@ def embedding_bag(
     return result, bag_of, counts, maxima if mode == 2 else max_indices.zero_()
 
 
-def scatter_nd_update(var_ref: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+def columns_of(indices: Tensor) -> list[Tensor | None]:
     columns: list[Tensor | None] = []
     for column in indices.long().unbind(-1):
         columns.append(column)
-    return aten.index_put_(var_ref, columns, updates)
+    return columns
+
+
+def scatter_nd_update(var_ref: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return aten.index_put_(var_ref, columns_of(indices), updates)
+
+
+def selected(self: Tensor, dim: int, index: Tensor) -> Places:
+    return along(self, dim, index)
+
+
+def looked_up(weight: Tensor, indices: Tensor) -> Places:
+    return along(weight, 0, indices)
+
+
+def picked(self: Tensor, indices: list[Tensor]) -> Places:
+    return places(self, optional(indices))
+
+
+def put(self_ref: Tensor, indices: list[Tensor]) -> Places:
+    return places(self_ref, optional(indices))
+
+
+def put_by_columns(var_ref: Tensor, indices: Tensor) -> Places:
+    return places(var_ref, columns_of(indices))
+
+
+def updated(self: Tensor, dim: int, index: Tensor, out: Tensor | None = None) -> Places:
+    """A call with an output of its own copies all the rest."""
+    if out is not None and not sim.is_same_view(self, out):
+        return along(self, dim, None)
+    return along(self, dim, index)
+
+
+def copied(self_ref: Tensor, dim: int, index: Tensor, out_ref: Tensor | None = None) -> Places:
+    return updated(self_ref, dim, index, out_ref)
+
+
+def gathered(self: Tensor, dim: int, index: Tensor) -> Places:
+    grid: list[Tensor | None] = []
+    for axis in range(min(self.dim(), index.dim())):
+        shape = [1] * index.dim()
+        shape[axis] = -1
+        is_indexed = axis == dim % self.dim() or index.numel() == 0
+        grid.append(index if is_indexed else torch.arange(index.size(axis)).view(shape))
+    return places(self, grid)
+
+
+def scattered(self: Tensor, dim: int, index: Tensor, out: Tensor | None = None) -> Places:
+    if out is not None and not sim.is_same_view(self, out):
+        return along(self, dim, None)
+    return gathered(self, dim, index)
+
+
+UPDATED = {"self": updated, "out": updated}
+SCATTERED = {"self": scattered, "out": scattered}
 
 
 ROWS = [
@@ -92,20 +148,29 @@ ROWS = [
         "self, dim: int, index, out",
         "torch.gather(self, dim, index.long())",
         rules=[dim_exists],
+        indexed={"self": gathered},
     ),
     op("Take", "self, index, out", "torch.take(self, index.long())"),
-    op("IndexSelect", "self, dim: int, index, out", "torch.index_select", rules=[dim_exists]),
+    op(
+        "IndexSelect",
+        "self, dim: int, index, out",
+        "torch.index_select",
+        rules=[dim_exists],
+        indexed={"self": selected},
+    ),
     op(
         "Index",
         "self, indices: Tensor[], out",
         "torch.index(self, optional(indices)) if out.numel() else out",
         uses=[optional],
+        indexed={"self": picked},
     ),
     op(
         "IndexPutImpl",
         "selfRef: Out, indices: Tensor[], values, accumulate: bool, unsafe: bool",
         index_put_impl,
         ignored={"unsafe": "it only lets a card skip its check of the indices"},
+        indexed={"selfRef": put},
     ),
     op(
         "IndexAdd",
@@ -113,12 +178,14 @@ ROWS = [
         "torch.index_add(self, dim, index, source, alpha=alpha)",
         in_float32=True,
         rules=[dim_exists],
+        indexed=UPDATED,
     ),
     op(
         "IndexCopy",
         "selfRef, dim: int, index, source, outRef: Out",
         "torch.index_copy(selfRef, dim, index.long(), source)",
         in_place=True,
+        indexed={"selfRef": copied, "outRef": copied},
     ),
     op(
         "IndexFill",
@@ -126,6 +193,7 @@ ROWS = [
         "torch.index_fill(self, dim, index.long(), value)",
         in_place=True,
         rules=[dim_exists],
+        indexed=UPDATED,
     ),
     op(
         "IndexFillTensor",
@@ -140,6 +208,7 @@ ROWS = [
         scatter,
         in_place=True,
         rules=[dim_exists],
+        indexed=SCATTERED,
     ),
     op(
         "ScatterValue",
@@ -147,6 +216,7 @@ ROWS = [
         scatter_value,
         in_place=True,
         rules=[dim_exists],
+        indexed=SCATTERED,
     ),
     op(
         "ScatterAdd",
@@ -154,6 +224,7 @@ ROWS = [
         "torch.scatter_add(self, dim, index.long(), src)",
         in_float32=True,
         rules=[dim_exists],
+        indexed=SCATTERED,
     ),
     op(
         "ScatterReduce",
@@ -162,6 +233,7 @@ ROWS = [
         in_place=True,
         in_float32=True,
         rules=[dim_exists],
+        indexed=SCATTERED,
     ),
     op(
         "InplacePut",
@@ -186,7 +258,7 @@ ROWS = [
     op("MaskedSelect", "self, mask, out", "torch.masked_select(self, mask != 0)", sets_shapes=True),
     op("Nonzero", "self, out", "torch.nonzero", sets_shapes=True),
     op("NonzeroV2", "self, out", "torch.nonzero(self).t()", sets_shapes=True),
-    op("Embedding", "weight, indices, out", "torch.embedding"),
+    op("Embedding", "weight, indices, out", "torch.embedding", indexed={"weight": looked_up}),
     op(
         "EmbeddingDenseBackward",
         "grad, indices, numWeights: int, paddingIdx: int, scaleGradByFreq: bool, out",
@@ -207,7 +279,12 @@ ROWS = [
         embedding_bag,
         in_float32=True,
     ),
-    op("ScatterNdUpdate", "varRef: Out, indices, updates", scatter_nd_update),
+    op(
+        "ScatterNdUpdate",
+        "varRef: Out, indices, updates",
+        scatter_nd_update,
+        indexed={"varRef": put_by_columns},
+    ),
     op(
         "OneHot",
         "self, numClasses: int, onValue, offValue, axis: int, out",

@@ -50,8 +50,23 @@ ROWS = [
     op(
         "BatchMatMul",
         "self, mat2, out, cubeMathType: int8",
-        "torch.bmm",
+        "torch.matmul",  # unlike bmm, it broadcasts a batch of one
         rules=[factors_fit],
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "MatmulWeightNz",
+        "self, mat2, out, cubeMathType: int8",
+        "torch.matmul",
+        rules=[factors_fit],
+        ignored=CUBE_MATH,
+        kernels=CUBE,
+    ),
+    op(
+        "AddmmWeightNz",
+        "self, mat1, mat2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
+        "torch.addmm(self, mat1, mat2, beta=beta, alpha=alpha)",
         ignored=CUBE_MATH,
         kernels=CUBE,
     ),

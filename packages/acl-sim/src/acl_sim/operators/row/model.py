@@ -76,7 +76,8 @@ class Kernels:
     promotes: bool = False
     """Inputs are cast to their common type, and the result to the output's."""
     takes_views: Collection[str] = ()
-    """The chip families whose kernel reads a strided input where it lies."""
+    """The chip families whose kernel reads a strided input where it lies. In a row with `indexed`
+    tensors, this holds for those alone."""
     axpy: Mapping[str, Collection[str]] | None = None
     """By family, the types in which an `alpha` other than 1 needs no Mul kernel of its own."""
 
@@ -95,6 +96,7 @@ class Operator:
     allowed: Mapping[str, Collection[object]] = field(default_factory=dict)
     only: Mapping[str, Collection[object]] = field(default_factory=dict)
     ignored: Mapping[str, str] = field(default_factory=dict)
+    indexed: Mapping[str, Function] = field(default_factory=dict)
     in_float32: bool = False
     kernels: Kernels = Kernels()
     replaces: bool = False
@@ -104,6 +106,10 @@ class Operator:
     @property
     def is_compiled(self) -> bool:
         return self.name.startswith("aclop")
+
+    @property
+    def is_atb(self) -> bool:
+        return self.name.startswith("atb")
 
     @property
     def script(self) -> str:

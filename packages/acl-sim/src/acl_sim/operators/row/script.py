@@ -184,6 +184,8 @@ def _annotation(node: ast.expr) -> ast.expr:
             return ast.Subscript(_annotation(generic), _annotation(inner))
         case ast.Tuple(elts=elements):
             return ast.Tuple([_annotation(each) for each in elements])
+        case ast.Name(id="Places"):
+            return ast.parse("Tuple[Tensor, List[int], List[int]]", mode="eval").body
         case ast.Name(id=name):
             return ast.Name(TYPE_NAMES.get(name, name))
     return node

@@ -48,6 +48,11 @@ def format(tensor: Tensor) -> str:
     return str(_bridge().format(tensor))
 
 
+def is_same_view(one: Tensor, other: Tensor) -> bool:
+    """The caller passed one tensor for both, as an in-place call does with its output."""
+    return bool(_bridge().is_same_view(one, other))
+
+
 def uniform(sizes: Any, seed: int, offset: int) -> Tensor:
     """Float64, strictly between 0 and 1."""
     values: Tensor = _bridge().uniform(sizes, seed, offset)

@@ -18,13 +18,16 @@ from acl_sim.operators.general.attention import (
 )
 from acl_sim.operators.row.language import Tensor, aten, sim, torch
 from acl_sim.operators.row.model import Function
+from acl_sim.operators.row.places import Places, along, places
 from acl_sim.operators.row.shapes import shape_of
-from acl_sim.operators.signature import ABSENT, Operator, op
+from acl_sim.operators.serving.tiling import PAGED, refuse
+from acl_sim.operators.signature import ABSENT, Kernels, Operator, op
 
-ACLNN_ERR_INNER_TILING_ERROR = 561002
 PACKED = ["TND", "NTD"]
 LAYOUTS = ["BNSD", "BSND", "BSH", "TND", "NTD"]
 MAX_HEAD_SIZE = 512
+# BLOCK_SIZE_MAX_FOR_NO_QUANT in the tiling. Some forms take only half as much.
+MAX_BLOCK_SIZE = 1024
 EVERY_TOKEN = 1 << 31
 
 
@@ -49,11 +52,13 @@ def cached(
 ) -> list[Tensor]:
     if table is None:
         return unpacked(x, layout, heads, lengths)
-    pages = x if x.dim() == 4 else x.unflatten(2, [heads, -1]).transpose(1, 2)
+    pages = x.unflatten(2, [heads, -1]).transpose(1, 2) if x.dim() == 3 else x
     sequences: list[Tensor] = []
     for i, row in enumerate(table):
         length = length_of(lengths, i)
-        used = pages.index_select(0, row.narrow(0, 0, -(-length // pages.size(2))))
+        used = pages.index_select(0, row.narrow(0, 0, -(-length // pages.size(-2))))
+        if used.dim() == 5:  # NZ, with the features in pieces before the tokens
+            used = used.transpose(2, 3).flatten(3)
         sequences.append(used.transpose(0, 1).flatten(1, 2)[:, :length].float())
     return sequences
 
@@ -226,8 +231,37 @@ def incre_flash_attention(
     )[0]
 
 
-def refuse(reason: str) -> None:
-    sim.refuse(reason, ACLNN_ERR_INNER_TILING_ERROR)
+def used_slots(pages: Tensor, table: Tensor, lengths: list[int]) -> Places:
+    """The tokens of a paged cache that the sequences hold. They lie along its last axis but one."""
+    block_size = pages.size(-2)
+    ends = torch.tensor(lengths).unsqueeze(1)
+    held = (torch.arange(table.size(1) * block_size) < ends).expand([table.size(0), -1]).nonzero()
+    indices: list[Tensor | None] = [table[held[:, 0], held[:, 1] // block_size]]
+    for _ in range(pages.dim() - 3):
+        indices.append(None)
+    indices.append(held[:, 1] % block_size)
+    return places(pages, indices)
+
+
+def read_keys(
+    key: list[Tensor],
+    block_table: Tensor | None,
+    actual_seq_lengths: list[int] | None,
+    actual_seq_lengths_kv: list[int] | None = None,
+) -> Places:
+    lengths = actual_seq_lengths if actual_seq_lengths_kv is None else actual_seq_lengths_kv
+    if block_table is None or lengths is None:
+        return along(key[0], 0, None)
+    return used_slots(key[0], block_table, lengths)
+
+
+def read_values(
+    value: list[Tensor],
+    block_table: Tensor | None,
+    actual_seq_lengths: list[int] | None,
+    actual_seq_lengths_kv: list[int] | None = None,
+) -> Places:
+    return read_keys(value, block_table, actual_seq_lengths, actual_seq_lengths_kv)
 
 
 def heads_fit(query: Tensor, num_heads: int, num_key_value_heads: int, input_layout: str) -> None:
@@ -277,10 +311,9 @@ def pages_fit(key: list[Tensor], block_table: Tensor | None, block_size: int) ->
     """blockSize is that of the paged cache, and a multiple of 16."""
     if block_table is None or len(key) == 0:
         return
-    largest = 1024
-    if block_size <= 0 or block_size > largest or block_size % 16 != 0:
-        refuse(f"blockSize is {block_size}, but must be a multiple of 16 up to {largest}")
-    if key[0].dim() in [3, 4] and key[0].size(-2) != block_size:
+    if block_size <= 0 or block_size > MAX_BLOCK_SIZE or block_size % 16 != 0:
+        refuse(f"blockSize is {block_size}, but must be a multiple of 16 up to {MAX_BLOCK_SIZE}")
+    if key[0].size(-2) != block_size:
         refuse(f"blockSize is {block_size}, but key has the shape {shape_of(key[0])}")
 
 
@@ -293,13 +326,11 @@ def query_is_modelled(query: Tensor, input_layout: str) -> None:
 
 
 def cache_is_modelled(key: list[Tensor]) -> None:
-    """A quantised cache, a list of caches and one in a private format are not modelled."""
+    """A quantised cache and a list of caches are not modelled."""
     if len(key) != 1:
         sim.not_modelled("a list of caches")
     elif sim.dtype(key[0]) not in ["float16", "bfloat16", "float32"]:
         sim.not_modelled("a quantised cache")
-    elif key[0].dim() > 4:
-        sim.not_modelled("a paged cache in a private format")
 
 
 MODELLED_TENSORS = ("attenMask", "blockTableOptional", "blocktable", "queryRope", "keyRope")
@@ -327,6 +358,7 @@ def inference(name: str, signature: str, body: Function, *rules: Function) -> li
     if "sparseMode" in types:
         only["sparseMode"] = range(BAND + 1)
     ignored = {key: reason for key, reason in IGNORED.items() if key in types}
+    is_paged = types["key"] == "Tensor[]"
     return op(
         name,
         signature,
@@ -334,6 +366,8 @@ def inference(name: str, signature: str, body: Function, *rules: Function) -> li
         rules=[heads_fit, query_is_modelled, *rules],
         only=only,
         ignored=ignored,
+        indexed={"key": read_keys, "value": read_values} if is_paged else {},
+        kernels=PAGED if is_paged else Kernels(),
     )
 
 
