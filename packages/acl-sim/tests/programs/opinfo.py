@@ -89,6 +89,8 @@ def refuser(message):
         r"acl-sim: (?:the compiled \(aclop\) operator )?(\w+).* is not modelled", message
     ):
         return f"{absent[1]} is not modelled"
+    if absent := re.search(r"(acl\w+) or \1GetWorkspaceSize not", message):
+        return f"{absent[1]} is not modelled"
     return "torch_npu refuses it"
 
 
