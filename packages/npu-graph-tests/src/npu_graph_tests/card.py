@@ -59,6 +59,7 @@ class Card:
     def forked(self, stream: Any) -> Iterator[None]:
         """Work on the stream, after what the current stream holds. The caller joins it."""
         stream.wait_stream(self.api.current_stream())
+        self.complete_fork()
         with self.on(stream):
             yield
 
@@ -75,6 +76,11 @@ class Card:
     def drain(self) -> None:
         """Empty torch_npu's task queue, as asking for a raw stream does."""
         getattr(self.capture_stream, "npu_stream", None)
+
+    def complete_fork(self) -> None:
+        """Some releases race after a captured wait. One case shows it; no other may be flaky."""
+        if self.api.is_current_stream_capturing():
+            self.drain()
 
     def new_graph(self) -> Any:
         self.need("graphs", "capture")

@@ -60,6 +60,7 @@ class Program:
         stream_events = [card.api.Event() for _ in streams]
         events: dict[int, Any] = {}
         values: list[torch.Tensor] = []
+        forked = {MAIN}
         for number, step in enumerate(steps):
             stream = streams[step.stream]
             for value in sorted({step.left, step.right}):
@@ -68,6 +69,9 @@ class Program:
                     stream.wait_stream(streams[maker])
                 elif maker != step.stream:
                     stream.wait_event(events[value])
+            if step.stream not in forked:
+                forked.add(step.stream)
+                card.complete_fork()
             with card.on(stream):
                 if step.stream == self.slow_stream:
                     card.delay()

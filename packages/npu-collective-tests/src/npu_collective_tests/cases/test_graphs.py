@@ -80,6 +80,7 @@ def test_a_shared_expert_runs_beside_the_all_to_all(group):
     def body():
         main = group.api.current_stream()
         group.side.wait_stream(main)
+        getattr(main, "npu_stream", None)  # empties the task queue, which torch_npu 2.9 races with
         with group.api.stream(group.side):
             group.delay()
             from_shared = tokens @ own_shared

@@ -89,7 +89,6 @@ def test_streams_say_whether_they_are_captured(card):
         before_fork = list(map(is_captured, streams))
         with card.forked(streams[1]):
             x.add_(1)
-        card.drain()  # before torch_npu 2.10, the fork's wait may still be in the task queue
         after_fork = list(map(is_captured, streams))
         card.join(streams[1])
     assert before_fork == [True, False, False]

@@ -41,6 +41,31 @@ def forking(card, x, sides):
     return body
 
 
+@pytest.mark.parametrize("waits", ["before_switching", "after_switching"])
+def test_memory_taken_straight_after_a_fork_is_the_graphs(card, waits):
+    x, side = draw().to(card.device), card.sides[0]
+
+    def body():
+        if waits == "before_switching":
+            side.wait_stream(card.capture_stream)
+        with card.on(side):
+            if waits == "after_switching":
+                side.wait_stream(card.capture_stream)
+            temporary = torch.empty_like(x)
+            x.add_(temporary.fill_(1))
+        card.join(side)
+        return temporary.data_ptr()
+
+    for _ in range(100):  # where the fork races with the task queue, some round loses
+        captured = card.capture(body)
+        with card.on(side):
+            bystanders = [torch.empty_like(x) for _ in range(4)]
+        addresses = [each.data_ptr() for each in bystanders]
+        assert captured.result not in addresses, "eager work was given the graph's memory"
+        del bystanders, captured
+        card.api.empty_cache()
+
+
 def test_a_private_pool_is_hidden_from_eager_work(card):
     x = draw().to(card.device)
     addresses = set()
