@@ -13,10 +13,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from . import _core, _global_exit, _mpi, _shm
+from . import _core, _mpi, _shm
 from ._gpu import hip_device_synchronize, set_hip_device_from_env
 from ._launch import Launch, current_launch
-from ._rendezvous import Rendezvous
+from ._rendezvous import Rendezvous, listen_for_exit, tell_peers_to_exit
 from ._teams import _live_teams
 from ._transports import choose, load_library, note_running, plugin, transport
 
@@ -65,7 +65,7 @@ def rocshmem_init() -> None:
 
 
 def _start_rocshmem(rank: int, size: int, uid: bytes) -> None:
-    _global_exit.listen(uid, rank, size)
+    listen_for_exit(uid, rank, size)
     plugin("rocshmem").start(rank, size, 0, uid, {})
 
 
@@ -137,7 +137,7 @@ def rocshmem_global_exit(status: int) -> None:
         if stream is not None:
             stream.flush()
     _core._global_exit(status)
-    _global_exit.tell_peers(status)
+    tell_peers_to_exit(status)
     os._exit(status)
 
 

@@ -1,4 +1,4 @@
-"""How the PEs of one node find each other, without a file or a port.
+"""How the PEs of one node reach each other, without a file or a port.
 
 PE 0 listens on an abstract Unix socket, which vanishes with it. Both ends check the other's user,
 and a guest must know the job's key, of which the socket's name shows only a hash.
@@ -9,8 +9,9 @@ import json
 import os
 import select
 import socket
+import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from ._core import MismatchError, PeerError, RocshmemError
@@ -19,6 +20,8 @@ from ._settings import init_timeout
 
 _LARGEST_MESSAGE = 1 << 16
 _ERRORS = {error.__name__: error for error in (MismatchError, PeerError)}
+
+_exit_sockets: list[str] = []
 
 
 class Rendezvous(ExitStack):
@@ -161,3 +164,29 @@ class Rendezvous(ExitStack):
     def _absence(self, missing: list[int]) -> str:
         names = ", ".join(f"PE {pe}" for pe in missing)
         return f"{names} did not join within {self._timeout:g} s (ROCSHMEM4PY_INIT_TIMEOUT)"
+
+
+def listen_for_exit(uid: bytes, rank: int, size: int) -> None:
+    """Stands in for rocshmem_global_exit, in which a rocSHMEM started from a unique ID aborts.
+
+    Each PE listens for a status from a PE of its node and user.
+    """
+    job = hashlib.sha256(uid).hexdigest()[:32]
+    names = [f"\0rocshmem4py-exit-{job}-{pe}" for pe in range(size)]
+    listener = socket.create_server(names.pop(rank), family=socket.AF_UNIX)
+    _exit_sockets[:] = names
+    threading.Thread(target=_exit_when_told, args=[listener], daemon=True).start()
+
+
+def tell_peers_to_exit(status: int) -> None:
+    for name in _exit_sockets:
+        with suppress(OSError), socket.socket(socket.AF_UNIX) as connection:
+            connection.connect(name)  # refused for a PE of another node
+            connection.send(bytes([status & 0xFF]))
+
+
+def _exit_when_told(listener: socket.socket) -> None:
+    while True:
+        with suppress(OSError), listener.accept()[0] as connection:
+            if peer_credentials(connection)[1] == os.geteuid() and (status := connection.recv(1)):
+                os._exit(status[0])

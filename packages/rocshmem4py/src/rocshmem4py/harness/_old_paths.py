@@ -1,4 +1,4 @@
-"""Where the modules of release 0.1.0 are now."""
+"""Where the suite's modules of release 0.1.0 are now."""
 
 MOVES = {
     "suite.atomics": "harness.atomics",
