@@ -29,6 +29,7 @@ def seen(simulator):
         ),
         ("only_one_rank_reads", [[3] * 4, None]),
         ("a_slow_rank", [[6] * 4] * 2),
+        ("ranks_join_at_once", [[6] * 20] * 3),
         ("memory_is_shared", [[1024, False], [1024, True]]),
         ("a_tensor_and_an_event_are_passed", [[1, 3, 5, 7]] * 2),
         ("an_expandable_tensor_is_passed", [[1, 3, 5, 7]] * 2),

@@ -75,6 +75,16 @@ def a_slow_rank(rank, job):
     return total.tolist()
 
 
+@scenario(ranks=3)
+def ranks_join_at_once(rank, job):
+    totals = []
+    for _ in range(20):
+        group = dist.new_group()
+        dist.all_reduce(total := mine(rank), group=group)
+        totals.append(total[0].item())
+    return totals
+
+
 @scenario()
 def a_refused_reduction(rank, job):
     values = mine(rank, dtype=torch.bfloat16)

@@ -87,13 +87,12 @@ Communicator::Communicator(const char *root_info, uint32_t size, uint32_t rank, 
 bool Communicator::has_everyone() {
     if (const auto reason = failure()) fail(HCCL_E_REMOTE, *reason);
     const Shared::Member &own = shared_->members[rank];
-    bool is_complete = true;
+    // Each state is read once: a rank that joins meanwhile has no process here yet, but is alive.
+    std::vector<uint32_t> joined;
     for (uint32_t peer = 0; peer < size; ++peer) {
         const Shared::Member &member = shared_->members[peer];
-        if (member.state < Shared::joined) {
-            is_complete = false;
-            continue;
-        }
+        if (member.state < Shared::joined) continue;
+        joined.push_back(peer);
         if (member.size != size) {
             fail(HCCL_E_PARA, "rank ", peer, " expects ", member.size, " ranks, and rank ", rank,
                  " expects ", size);
@@ -108,11 +107,11 @@ bool Communicator::has_everyone() {
         }
     }
     // With everyone there, a rank may well have done all that it needed to, and gone.
-    for (uint32_t peer = 0; peer < size && !is_complete; ++peer) {
-        if (shared_->members[peer].state < Shared::joined) continue;
+    if (joined.size() == size) return true;
+    for (const uint32_t peer : joined) {
         if (const auto absence = absence_of(peer)) fail(HCCL_E_REMOTE, *absence);
     }
-    return is_complete;
+    return false;
 }
 
 void Communicator::connect(Lock &lock) {
