@@ -18,17 +18,17 @@ PUT = "std::memmove(on(pe, dest), source, bytes);"
 QUIET = "  void quiet() override"
 
 # name: the area that must catch it, the source, and what replaces that.
-# The races yield in their gap, so that they also strike on a machine with one free core.
+# The races sleep in their gap, so that they also strike where a PE must wait for a free core.
 SHM_FAULTS = {
     "a non-atomic add": (
         "no_update_is_lost and shm-2",
         ADD,
-        "{ const Word old = *word; sched_yield(); *word = old + value; return old; }",
+        "{ const Word old = *word; usleep(5000); *word = old + value; return old; }",
     ),
     "a non-atomic compare-and-swap": (
-        "(compare_swap_wins or lock) and (shm-2 or shm-3)",
+        "compare_swap_wins and shm-2",
         COMPARE_SWAP,
-        "{ const Word old = *word; sched_yield(); if (old == cond) *word = value; cond = old; }",
+        "{ const Word old = *word; usleep(20000); if (old == cond) *word = value; cond = old; }",
     ),
     "64-bit atomics on 32 bits": ("atomics and shm-2", "atomic.width == 4", "atomic.width >= 4"),
     "a 32-bit add that carries into its neighbour": (
@@ -48,7 +48,7 @@ SHM_FAULTS = {
         void put_signal(void* dest, const void* source, std::size_t bytes, Atomic update,
                         void* signal, std::uint64_t value, int pe) override {
           atomic(update, signal, value, 0, pe);
-          usleep(2000);
+          usleep(20000);
           put(dest, source, bytes, pe, true);
         }
         """
@@ -96,19 +96,24 @@ def build(folder, source, *arguments, original="", faulty=""):
     return build_variant(folder, source.stem, include, folder / source.name, *arguments)
 
 
+def every_area(faults):
+    """One control serves all the faults of a transport, which saves starting the suite for each."""
+    return " or ".join(f"({area})" for area, _, _ in faults.values())
+
+
 def plant_in_shm(scratch, name):
     area, original, faulty = SHM_FAULTS[name]
     environment = build(scratch / name, SHM, original=original, faulty=faulty)
-    command = ["rocshmem4py-tests", "--device", "cpu", "--transport", "shm", "-k"]
-    return Mutant(name, [*command, area], environment)
+    suite = ["rocshmem4py-tests", "--device", "cpu", "--transport", "shm", "-k"]
+    return Mutant(name, [*suite, area], environment, [*suite, every_area(SHM_FAULTS)])
 
 
 def plant_in_rocshmem(scratch, stand_in, healthy, name):
     area, original, faulty = ROCSHMEM_FAULTS[name]
     environment = build(scratch / name, ROCSHMEM, *stand_in, original=original, faulty=faulty)
-    command = ["rocshmem4py-tests", "--device", "rocm", "--level", "quick", "-k", area]
-    control = ["env", f"PYTHONPATH={healthy['PYTHONPATH']}", *command]
-    return Mutant(name, command, environment, control)
+    suite = ["rocshmem4py-tests", "--device", "rocm", "--level", "quick", "-k"]
+    control = ["env", f"PYTHONPATH={healthy['PYTHONPATH']}", *suite, every_area(ROCSHMEM_FAULTS)]
+    return Mutant(name, [*suite, area], environment, control)
 
 
 def main():
