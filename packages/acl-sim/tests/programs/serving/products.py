@@ -60,6 +60,13 @@ def check_quantised_weights():
         plain,
         *(x, torch.randint(-8, 8, [32, 64]).int(), scale, offset),
     )
+    opposites, ones = torch.tensor([[100], [-100]]).repeat(16, 64).char(), torch.ones(5, 64).half()
+    close(
+        "an offset too small for float16",
+        fused,
+        lambda x, weight, scale, _: x @ (weight * scale),
+        *(ones[:, :32], opposites, ones[0], 0.03 * ones[0]),
+    )
     if IS_950:
         return
     close(

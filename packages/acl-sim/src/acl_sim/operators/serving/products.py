@@ -111,6 +111,8 @@ def restored_weight(weight: Tensor, scale: Tensor, offset: Tensor | None, group:
     rows = torch.arange(values.size(-2)) // (group if group > 0 else values.size(-2))
     if offset is not None:
         values = values + torch.atleast_2d(offset).index_select(0, rows)
+    if scale.dtype == torch.float16:  # op-plugin's tests expect the sum to be rounded too
+        values = values.half().float()
     restored: Tensor = values * torch.atleast_2d(scale).index_select(0, rows)
     return restored.to(scale.dtype).float()
 
