@@ -175,6 +175,22 @@ def browser(session: nox.Session) -> None:
 
 
 @nox.session(default=False)
+def vllm(session: nox.Session) -> None:
+    """Generate and serve with vLLM and vllm-ascend on the simulator."""
+    simulator = all_packages()["acl-sim"]
+    folder = simulator.folder / "tests" / "serving"
+    environment = Environment(session, HOME / "vllm", simulator.stack)
+    environment.install([(simulator, ["triton"])], "pytest", f"-r{folder / 'requirements.txt'}")
+    environment.pip("install", "--no-deps", f"-r{folder / 'pins.txt'}")
+    # vLLM goes on without this CUDA library if it is absent, but not if it fails to load.
+    for library in environment.folder.glob("lib/*/site-packages/vllm/cumem_allocator.*.so"):
+        library.unlink()
+    # transformers imports torch_npu, so the CPU's side needs the simulator too.
+    tests = [environment.python, "-m", "pytest", "-v", folder / "on_vllm.py", *session.posargs]
+    environment.run("acl-sim", "run", "--", *map(str, tests))
+
+
+@nox.session(default=False)
 def workflows(session: nox.Session) -> None:
     """Check the GitHub workflows with actionlint."""
     if not shutil.which("actionlint"):
