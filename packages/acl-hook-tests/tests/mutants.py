@@ -41,6 +41,17 @@ SLICER_FAULTS = {
     "completes_early": "complete_means_done",
     "keeps_pages_asleep": "sleeps_and_wakes",
 }
+# Each costs several start-ups of torch, so they are left to all_mutants.py.
+SLOW = {
+    "resolves_at_load",
+    "needs_main_thread",
+    "dies_in_workers",
+    "skips_later_hooks",
+    "swallows_frees",
+    "sums_over_cards",
+    "misspells_its_symbol",
+    "lookups_ignore_preload",
+}
 # torch_npu then resolves as it did before it knew of preloads.
 HIDES_PRELOAD = """
 #include <dlfcn.h>
@@ -81,15 +92,15 @@ def broken_hooks(folder):
     yield mutant("misspells_its_symbol", "stack_calls", misspelt)
 
 
-def main(folder):
+def check_faults(folder, left_out):
     activate(os.environ)  # compiles the simulator before the clock of any case runs
     # Without these controls, a case that rejects every hook would catch them all.
     sound = compile_library(folder / "sound.so", HOOKS)
     slicer = compile_library(folder / "slicer.so", SLICER)
-    controls = [
-        check_hook(sound, "plain or trivial or exports or cards_apart or queries"),
-        check_hook(slicer, "queries"),
-    ]
+    cases = "plain or trivial or exports"
+    if not left_out:
+        cases += " or cards_apart or queries or stack_calls"
+    controls = [check_hook(sound, cases), check_hook(slicer, "queries")]
     for command in controls:
         done = subprocess.run([*command, "--out", folder / "out"], capture_output=True, text=True)
         if done.returncode:
@@ -100,9 +111,14 @@ def main(folder):
     # The controls have passed, so the one that run_mutants repeats can be short.
     control = check_hook(sound, "exports")
     hooks = [replace(mutant, control=control) for mutant in broken_hooks(folder)]
-    return run_mutants("Broken hooks, and a broken stack", [*hooks, stack])
+    chosen = [mutant for mutant in [*hooks, stack] if mutant.name not in left_out]
+    return run_mutants("Faults planted in hooks and the stack", chosen)
+
+
+def main(left_out=()):
+    with tempfile.TemporaryDirectory() as scratch:
+        return check_faults(Path(scratch), left_out)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(main(Path(scratch)))
+    sys.exit(main(left_out=SLOW))
