@@ -5,4 +5,4 @@ import sys
 from accel_testkit.start_ups import time_levels
 
 if __name__ == "__main__":
-    sys.exit(time_levels("npu_inductor_tests", {"quick": 15}))
+    sys.exit(time_levels("npu_inductor_tests", {"quick": 8}))

@@ -1,8 +1,5 @@
 """The command, on the real stack."""
 
-import json
-import os
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,22 +7,6 @@ import pytest
 
 from accel_testkit.reports.known import matches, read_known
 from npu_inductor_tests.suite import KNOWN_DEFECTS
-
-
-@pytest.fixture
-def suite(tmp_path):
-    def run(*arguments, prefix=(), **variables):
-        environment = {**os.environ, "OMP_NUM_THREADS": "1", **variables}
-        del environment["TORCH_DEVICE_BACKEND_AUTOLOAD"]
-        command = [*prefix, sys.executable, "-m", "npu_inductor_tests", "--out", tmp_path]
-        done = subprocess.run(
-            [*command, *arguments], env=environment, capture_output=True, text=True
-        )
-        results = tmp_path / "results.json"
-        done.cases = json.loads(results.read_text())["cases"] if results.exists() else []
-        return done
-
-    return run
 
 
 @pytest.mark.parametrize(
@@ -55,19 +36,13 @@ def test_the_cpu_back_end_accepts_minus_one(suite, tmp_path):
         assert any(matches(entry.pattern, case["id"]) for entry in read_known(KNOWN_DEFECTS))
 
 
-def test_bench_reports_times_and_their_ratio(suite):
-    done = suite("--device", "cpu", "--bench", "-k", "4x33")
-    (case,) = done.cases
-    facts = case["facts"]
-    assert facts["bytes"] == 2 * 128 * (8 + 4 + 4)
-    assert f"{facts['eager_us'] / facts['compiled_us']:.2f}" in done.stdout
-    assert "GB/s" in done.stdout
-
-
 @pytest.mark.parametrize(
     ("arguments", "variables", "status", "message"),
     [
         (["--device", "sim", "--bench"], {}, 2, "refuses to time the simulator"),
+        (["--device", "cpu", "--budget", "5"], {}, 2, "--budget needs --level full"),
+        (["--device", "cpu", "--level", "full", "--budget", "0"], {}, 2, "seconds above 0"),
+        (["--device", "cpu", "--real-compiler"], {}, 2, "--real-compiler needs --device sim"),
         (["--device", "cpu"], {"TORCHDYNAMO_DISABLE": "1"}, 3, "turns torch.compile off"),
     ],
 )

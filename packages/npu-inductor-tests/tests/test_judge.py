@@ -1,5 +1,7 @@
 """The verdicts, with stand-ins for what torch.compile returns."""
 
+import logging
+
 import pytest
 import torch
 from torch._dynamo.exc import FailOnRecompileLimitHit
@@ -85,8 +87,23 @@ def test_what_the_simulator_cannot_interpret_is_unsupported(judging):
 def test_only_an_index_check_counts_as_a_refusal(judging, compiled, complaint):
     inputs = [TABLE, torch.tensor([-1])]
     judging(raising("index out of bounds: 0 <= tmp0 < 4")).check_like_eager(select, inputs)
+    judging(raising("error code is 507035")).check_like_eager(select, inputs)
     with pytest.raises((AssertionError, RuntimeError), match=complaint):
         judging(compiled).check_like_eager(select, inputs)
+
+
+def test_a_refusal_that_the_autotuner_only_logs_counts(judging):
+    def autotuning(cause):
+        def run(*_):
+            logging.getLogger(internals.AUTOTUNER_LOGGER).warning("PreRun [kernel] err: %s", cause)
+            raise RuntimeError("All runtime block candidates for [kernel] are not runnable.")
+
+        return run
+
+    inputs = [TABLE, torch.tensor([-1])]
+    judging(autotuning("error code is 507035")).check_like_eager(select, inputs)
+    with pytest.raises(RuntimeError, match="not runnable"):
+        judging(autotuning("the binary cannot be loaded")).check_like_eager(select, inputs)
 
 
 def test_the_recompile_limit_is_an_error():

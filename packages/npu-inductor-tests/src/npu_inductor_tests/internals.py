@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import importlib
+import io
+import logging
+import sys
 from collections.abc import Iterator
 from typing import Any
 from unittest import mock
@@ -34,6 +37,31 @@ SETTINGS = {
     },
 }
 
+AUTOTUNER_LOGGER = "torch_npu._inductor.config"
+_INDUCTOR = "torch._inductor"
+
+
+def _skip_pass(*arguments: Any) -> None:
+    """Takes the place of a pass over the graph."""
+
+
+# A wrong answer is put down to the first of these without which it is right.
+OPTIMISATIONS: dict[str, tuple[str, str, Any]] = {
+    "the reinplacing pass": (
+        f"{_INDUCTOR}.fx_passes.post_grad",
+        "reinplace_inplaceable_ops",
+        _skip_pass,
+    ),
+    "the removal of no-ops": (f"{_INDUCTOR}.fx_passes.post_grad", "remove_noop_ops", _skip_pass),
+    "torch_npu's graph passes": (
+        "torch_npu._inductor.fx_passes.ascend_custom_passes",
+        "run_register_post_custom_passes",
+        _skip_pass,
+    ),
+    "persistent reductions": (f"{_INDUCTOR}.config", "triton.persistent_reductions", False),
+    "fusion": (f"{_INDUCTOR}.config", "max_fusion_size", 1),
+}
+
 
 def find(module: str, name: str) -> Any:
     """`ABSENT` if this release lacks it. A module that exists but cannot be loaded still raises."""
@@ -50,6 +78,43 @@ def apply_settings() -> None:
         for name, value in settings.items():
             if find(module, name) is not ABSENT:
                 setattr(importlib.import_module(module), name, value)
+
+
+def turned_off(optimisation: str) -> contextlib.AbstractContextManager[Any]:
+    """It changes nothing where this stack lacks the optimisation."""
+    name, attribute, value = OPTIMISATIONS[optimisation]
+    if name.partition(".")[0] not in sys.modules:
+        return contextlib.nullcontext()
+    if name.endswith(".config"):
+        setting: contextlib.AbstractContextManager[Any] = find(name, "patch")(attribute, value)
+        return setting
+    if find(name, attribute) is ABSENT:
+        return contextlib.nullcontext()
+    return mock.patch.object(importlib.import_module(name), attribute, value)
+
+
+@contextlib.contextmanager
+def autotuner_log() -> Iterator[io.StringIO]:
+    """On a card a kernel first runs in torch_npu's autotuner, which logs why it failed, and raises
+    only that no candidate is runnable."""
+    text = io.StringIO()
+    logger, handler = logging.getLogger(AUTOTUNER_LOGGER), logging.StreamHandler(text)
+    logger.addHandler(handler)
+    try:
+        yield text
+    finally:
+        logger.removeHandler(handler)
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """Dynamo and Inductor each wrap the error of the stage below."""
+    while inner := getattr(error, "inner_exception", None) or error.__cause__:
+        error = inner
+    return error
+
+
+def is_refusal_of_every_tiling(error: BaseException) -> bool:
+    return type(first_cause(error)).__name__ == "NoTritonConfigsError"
 
 
 def indirect_memory_mode() -> Any:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from accel_testkit import fallback, unsupported
 from accel_testkit.tensors import EXACT, assert_close, assert_equal
-from npu_inductor_tests.internals import fresh_compilation
+from npu_inductor_tests import internals
 from npu_inductor_tests.problems import copy_to
 from npu_inductor_tests.wrappers import Evidence, read_wrappers
 
@@ -23,8 +23,10 @@ Inputs = Sequence[Tensor]
 CPU = torch.device("cpu")
 CANNOT_INTERPRET = re.compile(r"acl-sim cannot interpret `[^`]+`")
 # How the index checks of Inductor, ATen, CUDA and CANN show. Any other error is no refusal.
+# The codes are those of an exception on an AI core, the AI CPU and a vector core.
 REFUSAL = re.compile(
-    r"out of (bounds|range)|device.side assert|(aicore|aicpu|aivec|vector core) (error|exception)",
+    r"out of (bounds|range)|device.side assert|(aicore|aicpu|aivec|vector core) (error|exception)"
+    r"|\b(507015|507018|507035)\b",
     re.IGNORECASE,
 )
 # acl-sim stops such an access, but a card would have made it.
@@ -36,6 +38,7 @@ class Judge:
     device: torch.device
     artefacts: Path
     record: Callable[..., None]
+    before_compiling: Callable[[], None] = lambda: None
 
     def check(
         self, function: Function, *input_sets: Inputs, exact: bool = True, **options: Any
@@ -71,13 +74,21 @@ class Judge:
         else:
             self.check(function, inputs)
             return
-        with self._compiling({"inputs": list(inputs)}) as wrappers:
+        with (
+            self._compiling({"inputs": list(inputs)}) as wrappers,
+            internals.autotuner_log() as log,
+        ):
             try:
                 observe(compile_whole(function), inputs, self.device)
             except Exception as error:
-                if STRAY_ACCESS in str(error) or not REFUSAL.search(str(error)):
+                message = f"{error}\n{log.getvalue()}"
+                if STRAY_ACCESS in message or not REFUSAL.search(message):
                     raise
             else:
+                if fallbacks := read_wrappers(wrappers).fallbacks:
+                    unsupported(
+                        f"the index goes to {fallbacks[0]}, whose checks are not Inductor's"
+                    )
                 raise AssertionError(f"accepted an index that eager refuses ({refusal})")
         if not wrappers:
             fallback("refused while tracing, before any kernel was generated")
@@ -90,13 +101,17 @@ class Judge:
 
     @contextlib.contextmanager
     def _compiling(self, saved: dict[str, Any]) -> Iterator[list[str]]:
-        with fresh_compilation() as wrappers:
+        self.before_compiling()
+        with internals.fresh_compilation() as wrappers:
             try:
                 yield wrappers
             except Exception as error:
                 if found := CANNOT_INTERPRET.search(str(error)):
                     unsupported(found[0])
                 self._save(saved, wrappers)
+                if internals.is_refusal_of_every_tiling(error):
+                    self.record(refused_kernels=1)
+                    raise AssertionError(f"no tiling of a kernel compiles: {error}") from error
                 raise
 
     def _save(self, saved: dict[str, Any], wrappers: Sequence[str]) -> None:
@@ -122,13 +137,18 @@ def observe(function: Function, inputs: Inputs, device: torch.device) -> dict[st
     if result.requires_grad:
         weights = (torch.arange(result.numel()) % 7 - 3).view(result.shape).to(result.dtype)
         result.backward(weights.to(device))
-    if device.type != "cpu":  # a copy would report a kernel's failure without its cause
-        getattr(torch, device.type).synchronize(device)
+    synchronize(device)
     for number, argument in enumerate(arguments):
         seen[f"input {number} after the call"] = argument
         if argument.grad is not None:
             seen[f"gradient of input {number}"] = argument.grad
     return {what: tensor.detach().to(CPU, copy=True) for what, tensor in seen.items()}
+
+
+def synchronize(device: torch.device) -> None:
+    """Before a copy, which would report a kernel's failure without its cause."""
+    if device.type != "cpu":
+        getattr(torch, device.type).synchronize(device)
 
 
 def is_healthy(device: torch.device) -> bool:

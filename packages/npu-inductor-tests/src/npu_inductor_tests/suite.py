@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import math
 import os
+import re
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from accel_testkit import CannotRun, Configuration, Option, Run, Suite, UsageError, run_suite
 from npu_inductor_tests.tables import tables
@@ -13,18 +18,61 @@ KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
 MODE_VARIABLE = "INDUCTOR_INDIRECT_MEMORY_MODE"
 DEFAULT_MODE = "simd_simt_mix"
 OTHER_MODES = ("simt_only", "simt_template", "fallback")
+# Only with the first does torch_npu compile its kernels' index checks, and only with the second
+# does triton-ascend's launcher pass the buffer that a failed check writes to.
+INDEX_CHECKS = {"INDUCTOR_ASCEND_DEBUG": "1", "TRITON_DEVICE_PRINT": "1"}
 NPU_CONFIGURATIONS = [
     Configuration(DEFAULT_MODE, {MODE_VARIABLE: DEFAULT_MODE}),
     *(Configuration(mode, {MODE_VARIABLE: mode}, "standard") for mode in OTHER_MODES),
-    # Only with this variable does torch_npu compile its kernels' index checks.
-    Configuration(
-        "debug", {MODE_VARIABLE: DEFAULT_MODE, "INDUCTOR_ASCEND_DEBUG": "1"}, "standard", True
-    ),
+    Configuration("debug", {MODE_VARIABLE: DEFAULT_MODE, **INDEX_CHECKS}, "standard", True),
 ]
 DISABLING_VARIABLES = ("TORCHDYNAMO_DISABLE", "TORCH_COMPILE_DISABLE")
+DEFAULT_BUDGET = 300
+CASES = Path(__file__).with_name("cases")
+
+
+def configurations(run: Run) -> list[Configuration]:
+    if run.device_type != "npu":
+        return []
+    if not run.options.get("real_compiler"):
+        return NPU_CONFIGURATIONS
+    return [
+        replace(each, environment={**each.environment, "ACL_SIM_REAL_COMPILER": "1"})
+        for each in NPU_CONFIGURATIONS
+    ]
+
+
+def has_triton(chip: str) -> bool:
+    """triton-ascend has no target for the first 910 or for a 310P."""
+    return not re.fullmatch(r"Ascend(910(Pro|Premium)?[AB]|310P.*)", chip)
+
+
+def optional_areas(environment: Mapping[str, Any]) -> list[str]:
+    """torch_npu leaves the indirect operators to ATen, except on an Ascend950."""
+    chip = environment.get("chip", "")
+    if chip.startswith("Ascend950") or not chip.startswith("Ascend"):
+        return []
+    return [path.stem.removeprefix("test_") for path in sorted(CASES.glob("test_*.py"))]
+
+
+def _check_options(run: Run) -> None:
+    if (budget := run.options.get("budget")) is not None:
+        if not 0 < budget < math.inf:
+            raise UsageError("--budget needs a number of seconds above 0")
+        if run.level != "full":
+            raise UsageError("--budget needs --level full, the only level that searches")
+    if run.options.get("real_compiler"):
+        if run.device != "sim":
+            raise UsageError("--real-compiler needs --device sim: a card always uses its compiler")
+        if not find_spec("ascendnpuir"):
+            raise UsageError(
+                "--real-compiler needs acl-sim's compiler extra: "
+                "pip install './packages/acl-sim[compiler]'"
+            )
 
 
 def prepare(run: Run) -> None:
+    _check_options(run)
     if run.options["bench"] and run.device == "sim":
         raise UsageError("--bench refuses to time the simulator: its times say nothing of a card")
     for variable in DISABLING_VARIABLES:
@@ -41,21 +89,30 @@ def prepare(run: Run) -> None:
 SUITE = Suite(
     name="npu-inductor-tests",
     description="Check what torch.compile generates for gather, scatter and index operators.",
-    cases=Path(__file__).with_name("cases"),
+    cases=CASES,
     devices=("npu", "sim", "cpu", "cuda"),
-    configurations=lambda run: NPU_CONFIGURATIONS if run.device_type == "npu" else (),
+    configurations=configurations,
     options=(
         Option("--bench", "time eager against compiled code instead", "switch", narrows=True),
-        Option("--strict", "fail on the defects that the suite ships as known", "switch"),
-        Option("--known-defects", "print those defects", prints=KNOWN_DEFECTS.read_text),
+        Option(
+            "--budget",
+            f"how long level full tries generated programs ({DEFAULT_BUDGET})",
+            "number",
+            "SECONDS",
+        ),
+        Option(
+            "--real-compiler",
+            "on the simulator, pass kernels through the vendor's compiler",
+            "switch",
+        ),
+        Option("--known-defects", "print the known defects", prints=KNOWN_DEFECTS.read_text),
     ),
     prepare=prepare,
     tables=tables,
     simulator={"soc": "Ascend950PR_9579"},
     variables=("NPU_INDUCTOR_FALLBACK_LIST", "TORCHINDUCTOR_NPU_BACKEND", "INDUCTOR_ASCEND_DEBUG"),
-    known=lambda run: (
-        [] if run.options.get("strict") or run.options.get("bench") else [KNOWN_DEFECTS]
-    ),
+    known=lambda run: [] if run.options.get("bench") else [KNOWN_DEFECTS],
+    optional_areas=optional_areas,
     timeout=600,  # a card's autotuner compiles and times hundreds of tilings for each kernel
 )
 

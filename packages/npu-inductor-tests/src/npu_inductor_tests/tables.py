@@ -33,7 +33,32 @@ def tables(report: Report) -> list[Table]:
             for name in configurations
         ]
         found.append(Table("Cases by configuration", ["configuration", *OUTCOMES], rows))
-    return [table for table in [*found, _timings(report.cases)] if table.rows]
+    found += [_kernels(report), _findings(report.cases), _timings(report.cases)]
+    return [table for table in found if table.rows]
+
+
+def _kernels(report: Report) -> Table:
+    rows = []
+    for name in dict.fromkeys(case.configuration for case in report.cases):
+        facts = [case.facts for case in report.cases if case.configuration == name]
+        if any(each.get("real_compiler") for each in facts):
+            compiled = sum(len(each.get("kernels", ())) for each in facts)
+            refused = sum(each.get("refused_kernels", 0) for each in facts)
+            rows.append([name, str(compiled), str(refused)])
+    columns = ["configuration", "compiled and right", "no tiling compiles"]
+    return Table("Kernels through the vendor's compiler", columns, rows)
+
+
+def _findings(cases: Sequence[CaseResult]) -> Table:
+    counts: Counter[str] = Counter()
+    examples: dict[str, str] = {}
+    for case in cases:
+        for cause, count, program in case.facts.get("findings", ()):
+            counts[cause] += count
+            examples.setdefault(cause, program)
+    rows = [[cause, str(count), examples[cause]] for cause, count in counts.most_common()]
+    tried = sum(case.facts.get("programs", 0) for case in cases)
+    return Table(f"Failures of {tried} generated programs", ["cause", "programs", "shrunk"], rows)
 
 
 def _by_operator(cases: Sequence[CaseResult], configuration: str) -> Table:

@@ -40,7 +40,8 @@ def read_wrappers(wrappers: Iterable[str]) -> Evidence:
         calls = [ast.unparse(node.func) for node in ast.walk(tree) if isinstance(node, ast.Call)]
         launched = [name for name in sources if name in calls or f"{name}.run" in calls]
         evidence.graphs += 1
-        evidence.graphs_without_kernel += not launched
+        if not launched:
+            evidence.graphs_without_kernel += 1
         evidence.kernels += launched
         for name in launched:
             evidence.kernel_kinds += KERNEL_KIND.findall(sources[name])

@@ -3,11 +3,12 @@ import os
 from importlib import metadata
 
 import pytest
+import torch
 
 from accel_testkit import current_run, retire_worker, unsupported
 from npu_inductor_tests import internals
 from npu_inductor_tests.judge import Judge, is_healthy
-from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES
+from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES, has_triton
 
 SAMPLE_FOR_OTHER_MODES = ("test_modes.py", "test_operators.py")
 
@@ -25,12 +26,11 @@ def pytest_collection_modifyitems(items):
     """The other modes get a sample at `standard`, and the default mode's `standard` at `full`."""
     kept = []
     for item in items:
-        levels = [mark.args[0] for mark in item.iter_markers("level")]
+        levels = {mark.args[0] for mark in item.iter_markers("level")}
         if hasattr(item, "callspec") and item.callspec.params.get("configuration") in OTHER_MODES:
             if "full" in levels:
                 continue
-            is_quick = levels.count("standard") == 1  # that one is the configuration's own
-            if not (is_quick and item.path.name in SAMPLE_FOR_OTHER_MODES):
+            if not ("quick" in levels and item.path.name in SAMPLE_FOR_OTHER_MODES):
                 item.add_marker(pytest.mark.level("full"))
         kept.append(item)
     items[:] = kept
@@ -48,11 +48,15 @@ def pytest_accel_probe(run):
 def empty_caches(tmp_path_factory):
     for variable in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = str(tmp_path_factory.mktemp("cache"))
+    # With it, torch refuses the fallbacks that torch_npu takes on purpose.
+    os.environ.pop("CI", None)
     internals.apply_settings()
 
 
 @pytest.fixture
 def mode_is_in_force(empty_caches, configuration, device):
+    if device.type == "npu" and not has_triton(chip := torch.npu.get_device_name(device)):
+        unsupported(f"triton-ascend does not compile for an {chip}")
     if configuration not in OTHER_MODES:
         return
     mode = internals.indirect_memory_mode()
@@ -65,8 +69,14 @@ def mode_is_in_force(empty_caches, configuration, device):
 
 
 @pytest.fixture
-def judge(mode_is_in_force, device, artefacts, record):
-    yield Judge(device, artefacts, record)
+def judge(mode_is_in_force, device, artefacts, record, run, pytestconfig):
+    def restart_clock():
+        """A card's autotuner may need most of `--timeout` for each compilation."""
+        pytestconfig.hook.pytest_accel_allow_time(seconds=run.timeout)
+
+    if run.options["real_compiler"]:
+        record(real_compiler=True)
+    yield Judge(device, artefacts, record, restart_clock)
     gc.freeze()  # a compilation leaves much behind, which every later collection would visit
     if not is_healthy(device):
         retire_worker()

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from accel_testkit import current_run
+from accel_testkit import current_run, retire_worker
 from npu_inductor_tests.levels import case
 from npu_inductor_tests.operators import OPERATORS
 from npu_inductor_tests.problems import Problem, with_margins
@@ -16,6 +16,18 @@ STANDARD = {"gather-size", "embedding-size", "index_put-size"}
 
 if current_run().device_type == "npu":
     pytestmark = pytest.mark.configurations(DEFAULT_MODE, "debug")
+
+
+@pytest.fixture(autouse=True)
+def forget_stray_writes(request, run):
+    """A kernel with no check writes beside its output, where the worker's other tensors may be.
+
+    The simulator stops such a write.
+    """
+    yield
+    operator = OPERATORS[request.node.callspec.params["name"]]
+    if operator.writes and run.device in ("npu", "cuda"):
+        retire_worker()
 
 
 def level_of(identity):

@@ -10,9 +10,10 @@ from npu_inductor_tests.problems import Problem
 ACCUMULATING = [
     (operator.name, variant)
     for operator in OPERATORS.values()
-    for variant in [*[""] * operator.accumulates, *operator.variants]
+    for variant in ("", *operator.variants)
+    if variant or operator.accumulates
 ]
-CROWDS = {
+SETTINGS = {
     "few_targets": {"count": 61, "targets": 3},
     "one_target": {"count": 65, "targets": 1},
     "vector": {"shape": (50,), "count": 400},
@@ -24,15 +25,15 @@ CROWDS = {
 
 
 @pytest.mark.parametrize(
-    ("problem", "crowd"),
+    ("problem", "setting"),
     matrix(
         {
-            crowd: [Problem(name, variant=variant, **fields) for name, variant in ACCUMULATING]
-            for crowd, fields in CROWDS.items()
+            setting: [Problem(name, variant=variant, **fields) for name, variant in ACCUMULATING]
+            for setting, fields in SETTINGS.items()
         },
         every=5,
         quick=["index_add-few_targets", "index_put-accumulate-one_target"],
     ),
 )
-def test_accumulation(judge, problem, crowd):
+def test_accumulation(judge, problem, setting):
     judge.check(problem.function(), problem.inputs(), exact=problem.variant != "mean")

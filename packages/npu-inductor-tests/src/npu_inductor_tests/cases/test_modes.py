@@ -7,6 +7,7 @@ from npu_inductor_tests.suite import OTHER_MODES
 
 
 @pytest.mark.configurations(*OTHER_MODES)
+@pytest.mark.level("quick")
 @pytest.mark.parametrize("name", ["gather", "index_put"])
 def test_mode_decides_the_kernel(judge, name, configuration):
     problem = Problem(name)

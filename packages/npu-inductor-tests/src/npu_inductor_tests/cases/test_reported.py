@@ -65,7 +65,9 @@ def test_one_element_with_alpha_then_division(judge, operator):
 
 
 def tail_level(length):
-    return "quick" if length == 33 else "standard" if length in (3, 64, 65) else "full"
+    if length == 33:
+        return "quick"
+    return "standard" if length in (3, 64, 65) else "full"
 
 
 @pytest.mark.parametrize(

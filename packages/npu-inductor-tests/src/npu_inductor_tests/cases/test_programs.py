@@ -1,0 +1,117 @@
+"""Generated programs, each held against eager: results, inputs afterwards, and shared storage.
+
+The fixed cases are defects that the search has found.
+"""
+
+import itertools
+import time
+from importlib import metadata
+
+import pytest
+import torch
+
+from accel_testkit import current_run, fallback, unsupported
+from accel_testkit.reports.known import matches, read_known
+from npu_inductor_tests.levels import case
+from npu_inductor_tests.operators import OPERATORS
+from npu_inductor_tests.problems import Problem
+from npu_inductor_tests.programs.drawing import draw_program
+from npu_inductor_tests.programs.findings import Findings
+from npu_inductor_tests.programs.trial import Trials
+from npu_inductor_tests.suite import DEFAULT_BUDGET, DEFAULT_MODE, KNOWN_DEFECTS
+
+PROGRAMS = 12
+WRITERS = [name for name, operator in OPERATORS.items() if operator.writes]
+
+if current_run().device_type == "npu":
+    pytestmark = pytest.mark.configurations(DEFAULT_MODE)
+
+
+@pytest.fixture
+def trials(judge):
+    trials = Trials(judge.device, judge.before_compiling)
+    yield trials
+    trials.close()
+
+
+def describe(findings):
+    return [[each.cause, each.count, str(each.program)] for each in findings]
+
+
+@pytest.mark.parametrize("name", [case(name, id=name) for name in WRITERS])
+def test_write_a_copy_then_write_the_input(judge, name):
+    """The result must not take the input's buffer (pytorch/pytorch#198094)."""
+    problem = Problem(name)
+    write = problem.function()
+
+    def hand_over(table, index, source):
+        result = write(table, index, source)
+        table.zero_()
+        return result
+
+    judge.check(hand_over, problem.inputs())
+
+
+@pytest.mark.parametrize("name", [case("gather", id="gather")])
+def test_table_from_a_fallback(judge, name):
+    """torch_npu leaves `flip` to ATen, whose result must have the strides that Inductor expects."""
+    problem = Problem(name, table_layout="transposed")
+    read = problem.function()
+    judge.check(lambda table, index: read(table.flip(1), index), problem.inputs())
+
+
+@pytest.mark.parametrize("number", [case(n, id=str(n)) for n in range(PROGRAMS)])
+def test_program(judge, trials, number, seed):
+    program = draw_program(seed)
+    outcome = trials.run(program)
+    if outcome.unsupported:
+        unsupported(outcome.unsupported)
+    if outcome.symptom:
+        finding = Findings(trials).add(program, outcome)
+        finding.save(judge.artefacts / "repro.py", judge.device)
+        judge.record(programs=1, findings=describe([finding]))
+        raise AssertionError(str(finding))
+    judge.record(programs=1)
+    judge.conclude(outcome.evidence)
+
+
+@pytest.mark.level("full")
+def test_search(judge, trials, seed, run):
+    """It compiles in a child, so that neither a crash nor a stopped card ends the search."""
+    trials.uses_child = True
+    findings, saved, compiled = Findings(trials), set(), 0
+    deadline = time.monotonic() + (run.options["budget"] or DEFAULT_BUDGET)
+    findings.deadline = deadline
+    for number in itertools.count():
+        program = draw_program(seed + number)
+        running = judge.artefacts / "running.py"
+        running.write_text(program.script(judge.device.type, ["The search stopped in this one."]))
+        outcome = trials.run(program)
+        compiled += len(outcome.evidence.kernels)
+        if outcome.symptom and (finding := findings.add(program, outcome)).cause not in saved:
+            saved.add(finding.cause)
+            finding.save(judge.artefacts / f"repro_{len(saved)}.py", judge.device)
+        running.unlink()
+        judge.record(programs=number + 1, findings=describe(findings.by_cause.values()))
+        if time.monotonic() > deadline:
+            break
+    found = list(findings.by_cause.values())
+    # A known cause in the message would excuse the new ones beside it.
+    new = [finding for finding in found if not is_known(finding, run)]
+    if found:
+        raise AssertionError("\n".join(map(str, new or found)))
+    if not compiled:
+        fallback("right, but no program got a generated kernel")
+
+
+def is_known(finding, run):
+    environment = {"device": run.device, "torch": torch.__version__}
+    if run.device_type == "npu":
+        environment["torch_npu"] = metadata.version("torch_npu")
+        environment["chip"] = torch.npu.get_device_name(run.card)
+    return any(
+        matches(f"*{message}*", str(finding))
+        for entry in read_known(KNOWN_DEFECTS)
+        if entry.pattern == "test_programs.py::*" and entry.applies_in(environment)
+        for message in entry.messages
+    )

@@ -1,0 +1,1 @@
+"""Small generated programs: drawing them, trying them, and shrinking those that fail."""
