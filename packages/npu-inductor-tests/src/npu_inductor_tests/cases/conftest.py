@@ -11,6 +11,8 @@ from npu_inductor_tests.judge import Judge, is_healthy
 from npu_inductor_tests.suite import DEFAULT_MODE, OTHER_MODES, has_triton
 
 SAMPLE_FOR_OTHER_MODES = ("test_modes.py", "test_operators.py")
+# Each refusal stops the card, and so costs a new worker.
+SAMPLE_FOR_DEBUG = ("-index-minus_one]", "-gather-size]", "-index_put-size]")
 
 
 def pytest_ignore_collect(collection_path):
@@ -27,7 +29,10 @@ def pytest_collection_modifyitems(items):
     kept = []
     for item in items:
         levels = {mark.args[0] for mark in item.iter_markers("level")}
-        if hasattr(item, "callspec") and item.callspec.params.get("configuration") in OTHER_MODES:
+        name = item.callspec.params.get("configuration") if hasattr(item, "callspec") else None
+        if name == "debug" and not item.name.endswith(SAMPLE_FOR_DEBUG):
+            item.add_marker(pytest.mark.level("full"))
+        if name in OTHER_MODES:
             if "full" in levels:
                 continue
             if not ("quick" in levels and item.path.name in SAMPLE_FOR_OTHER_MODES):

@@ -14,7 +14,7 @@ from accel_testkit import current_run, fallback, unsupported
 from accel_testkit.reports.known import matches, read_known
 from npu_inductor_tests.levels import case
 from npu_inductor_tests.operators import OPERATORS
-from npu_inductor_tests.problems import Problem
+from npu_inductor_tests.problems import Problem, small_integers
 from npu_inductor_tests.programs.drawing import draw_program
 from npu_inductor_tests.programs.findings import Findings
 from npu_inductor_tests.programs.trial import Trials
@@ -58,6 +58,18 @@ def test_table_from_a_fallback(judge, name):
     problem = Problem(name, table_layout="transposed")
     read = problem.function()
     judge.check(lambda table, index: read(table.flip(1), index), problem.inputs())
+
+
+@pytest.mark.parametrize("name", [case("index_put", id="index_put")])
+def test_sum_beside_a_write(judge, name):
+    """They share a kernel, whose lanes beyond the source's end must add nothing."""
+
+    def write_and_sum(table, index, source):
+        table.index_put_((index,), source)
+        return (source + 1).sum(0)
+
+    table, index, source = Problem(name, (12,), count=11).inputs()
+    judge.check(write_and_sum, [table, index, small_integers(source.shape)])
 
 
 @pytest.mark.parametrize("number", [case(n, id=str(n)) for n in range(PROGRAMS)])
