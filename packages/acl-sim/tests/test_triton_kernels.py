@@ -60,6 +60,28 @@ def test_an_access_outside_the_allocation_is_an_error(sizes, shift, message):
     assert "at tl.store(target + lanes" in str(caught.value)
 
 
+@triton.jit
+def narrow(source, target, MODE: tl.constexpr):
+    lanes = tl.arange(0, 4)
+    values = tl.load(source + lanes).cast(target.dtype.element_ty, overflow_mode=MODE)
+    tl.store(target + lanes, values)
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "mode", "expected"),
+    [
+        (torch.bfloat16, torch.int8, "saturate", [-128, -3, 127, 127]),
+        (torch.int32, torch.int8, "saturate", [-128, -3, 127, 127]),
+        (torch.int32, torch.uint8, "saturate", [0, 0, 128, 255]),
+        (torch.int32, torch.int8, "trunc", [-44, -3, -128, 44]),
+    ],
+)
+def test_a_cast_honours_its_overflow_mode(source, target, mode, expected):
+    values = torch.tensor([-300, -3, 128, 300], dtype=source)
+    _, result = launch(narrow, values, torch.zeros(4, dtype=target), MODE=mode)
+    assert result.tolist() == expected
+
+
 def test_a_view_may_reach_the_rest_of_its_allocation():
     whole, target = torch.arange(16.0).npu(), torch.zeros(8).npu()
     add_one[(1,)](whole[8:], target, 8, -8)

@@ -16,9 +16,10 @@ import numpy as np
 import triton
 import triton.language as tl
 from triton.runtime import interpreter
+from triton.triton_patch.language import semantic
 
 from acl_sim.triton.interpreter import reductions, shortcuts, slices
-from acl_sim.triton.interpreter.builder import BUILDER, numpy_type
+from acl_sim.triton.interpreter.builder import BUILDER, numpy_type, to_array, to_tensor
 from acl_sim.triton.interpreter.source import BUILTINS, translate
 
 _LOCK = threading.Lock()
@@ -65,6 +66,24 @@ def _hint(value: Any, *_: Any, **__: Any) -> Any:
     return value
 
 
+def _saturating(cast: Callable[..., Any]) -> Callable[..., Any]:
+    """triton-ascend leaves saturation to its compiler, as a hint."""
+
+    def call(value: Any, dtype: Any, builder: Any, rounding: Any = None, mode: Any = None) -> Any:
+        result = cast(value, dtype, builder, rounding)
+        if mode != "saturate" or not result.dtype.is_int() or result.dtype.is_bool():
+            return result
+        source, values = to_array(value), to_array(result).copy()
+        if value.dtype.is_floating():
+            source = source.astype(np.float64)
+        limits = np.iinfo(values.dtype)
+        values[source <= limits.min] = limits.min
+        values[source >= limits.max] = limits.max
+        return to_tensor(values, result.dtype)
+
+    return call
+
+
 LANGUAGE: dict[str, Callable[..., Any]] = {
     "reduce": reductions.reduce,
     "associative_scan": reductions.associative_scan,
@@ -96,6 +115,8 @@ def _replacements() -> dict[tuple[Any, str], Any]:
                 found[owner, name] = _instead_of(vars(owner)[name], member)
     return {
         **found,
+        (semantic, "cast"): _saturating(semantic.cast),
+        (semantic, "compile_hint"): _hint,
         (tl.tensor, "__index__"): lambda self: int(self.handle.data.item()),
         (tl.tensor, "T"): property(lambda self: tl.trans(self, 1, 0)),
         # The interpreter's types are Triton's own, which keep their sign.
