@@ -34,7 +34,8 @@ GRAPHS = {"compilation_config": {"cudagraph_capture_sizes": [2]}}
 UNFUSED_EXPERTS = {"ascend_fusion_config": {"fusion_ops_gmmswigluquant": False}}
 NO_TOKENIZER = {"skip_tokenizer_init": True}
 PROMPTS = [[1, 2, 3, 4, 5], [9, 8, 7]]
-TEXTS = ["The capital of France is", "One, two, three,"]
+# Each greedy token leads by at least three steps of a bfloat16 logit, so no rounding decides it.
+TEXTS = ["One, two, three,", "Monday, Tuesday, Wednesday,"]
 # bfloat16 may reorder tokens whose logits are this close, as a share of their standard deviation.
 NEAR_TIE = 0.05
 # The CPU does not round its activations to int8. A random token is about 3 below the best.
