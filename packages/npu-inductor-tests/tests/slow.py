@@ -13,7 +13,7 @@ import pytest
 def test_the_search_finds_a_result_that_takes_its_inputs_buffer(suite, on_stack, tmp_path):
     search = ["--level", "full", "--budget", "300", "-k", "test_search"]
     (case,) = suite("--device", "sim", "--strict", *search).cases
-    cause = "wrong values from the reinplacing pass"
+    cause = "wrong values from the reinplacing pass, with a change in place"
     assert cause in [finding[0] for finding in case["facts"]["findings"]]
     (script,) = [name for name in case["artefacts"] if cause in (tmp_path / name).read_text()]
     simulated = [sys.executable, "-m", "acl_sim", "run", "--soc", "Ascend950PR_9579", "--"]

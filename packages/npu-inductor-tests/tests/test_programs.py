@@ -6,6 +6,7 @@ import runpy
 import pytest
 import torch
 
+from npu_inductor_tests.internals import REINPLACING
 from npu_inductor_tests.programs import trial
 from npu_inductor_tests.programs.drawing import FAMILY_OF, INDIRECT_FAMILIES, draw_program
 from npu_inductor_tests.programs.findings import Findings
@@ -111,3 +112,20 @@ def test_failures_with_one_cause_are_grouped(programs):
     assert (finding.cause, finding.count) == ("wrong values from fusion", len(failing))
     assert finding.count > 1
     assert len(finding.program.statements) == 2
+
+
+class WrongOnlyWithReinplacing:
+    def run(self, program, way=COMPILED):
+        is_wrong = way not in (trial.WITHOUT_INDUCTOR, REINPLACING)
+        has_hazard = {"zero_", "expand"} & set(operations_of(program))
+        return Outcome(WRONG_VALUES if is_wrong and has_hazard else "")
+
+
+def test_two_defects_of_the_reinplacing_pass_stay_apart():
+    findings = Findings(WrongOnlyWithReinplacing())
+    for line in Line("zero_", "", "x0.zero_()"), Line("expand", "v0", "x0.expand(2, 3, 4)"):
+        findings.add(Program((TABLE,), (line,), (line.target or "x0",)), Outcome(WRONG_VALUES))
+    assert list(findings.by_cause) == [
+        "wrong values from the reinplacing pass, with a change in place",
+        "wrong values from the reinplacing pass, with an expanded view",
+    ]

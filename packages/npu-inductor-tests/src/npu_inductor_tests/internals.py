@@ -38,6 +38,7 @@ SETTINGS = {
 }
 
 AUTOTUNER_LOGGER = "torch_npu._inductor.config"
+REINPLACING = "the reinplacing pass"
 _INDUCTOR = "torch._inductor"
 
 
@@ -47,7 +48,7 @@ def _skip_pass(*arguments: Any) -> None:
 
 # A wrong answer is put down to the first of these without which it is right.
 OPTIMISATIONS: dict[str, tuple[str, str, Any]] = {
-    "the reinplacing pass": (
+    REINPLACING: (
         f"{_INDUCTOR}.fx_passes.post_grad",
         "reinplace_inplaceable_ops",
         _skip_pass,

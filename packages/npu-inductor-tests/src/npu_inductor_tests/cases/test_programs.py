@@ -52,6 +52,18 @@ def test_write_a_copy_then_write_the_input(judge, name):
     judge.check(hand_over, problem.inputs())
 
 
+@pytest.mark.parametrize("name", [case("index_put", id="index_put")])
+def test_write_a_copy_of_an_expanded_view(judge, name):
+    """The result must not take the view's buffer, in which every row is the same memory."""
+    problem = Problem(name, (5, 24), count=2)
+    write = problem.function()
+
+    def write_repeated_row(table, index, source):
+        return write(table.index_select(0, index[:1]).expand(table.shape), index, source)
+
+    judge.check(write_repeated_row, problem.inputs())
+
+
 @pytest.mark.parametrize("name", [case("gather", id="gather")])
 def test_table_from_a_fallback(judge, name):
     """torch_npu leaves `flip` to ATen, whose result must have the strides that Inductor expects."""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from npu_inductor_tests.internals import OPTIMISATIONS
+from npu_inductor_tests.internals import OPTIMISATIONS, REINPLACING
 from npu_inductor_tests.programs.drawing import FAMILY_OF
 from npu_inductor_tests.programs.program import Program
 from npu_inductor_tests.programs.shrinking import shrink
@@ -44,6 +44,15 @@ class Finding:
         path.write_text(self.program.script(device.type, comments), encoding="utf-8")
 
 
+def _hazard_of(program: Program) -> str:
+    """Why a buffer may not be reused. The reinplacing pass has a separate defect for each."""
+    if any(not line.target for line in program.statements):
+        return "a change in place"
+    if any(line.operation == "expand" for line in program.statements):
+        return "an expanded view"
+    return "no change in place"
+
+
 class Findings:
     def __init__(self, trials: Trials) -> None:
         self._trials = trials
@@ -57,7 +66,10 @@ class Findings:
         is_wrong = outcome.symptom in (WRONG_VALUES, WRONG_SHARING)
         stage = self._find_stage(program, outcome.symptom) if is_wrong else ""
         cause = f"{outcome.symptom} {stage}".strip()
-        if cause not in self.by_cause:
+        if stage == f"from {REINPLACING}":
+            program, outcome = self._shrink(program, outcome, stage)
+            cause += f", with {_hazard_of(program)}"
+        elif cause not in self.by_cause:
             program, outcome = self._shrink(program, outcome, stage)
             if is_wrong and not stage:
                 families = sorted({FAMILY_OF[line.operation] for line in program.statements})
