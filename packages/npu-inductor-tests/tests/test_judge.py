@@ -5,6 +5,7 @@ import logging
 import pytest
 import torch
 from torch._dynamo.exc import FailOnRecompileLimitHit
+from torch._inductor.runtime.triton_heuristics import NoTritonConfigsError
 
 from accel_testkit.outcomes import Fallback
 from npu_inductor_tests import internals, judge
@@ -104,6 +105,17 @@ def test_a_refusal_that_the_autotuner_only_logs_counts(judging):
     judging(autotuning("error code is 507035")).check_like_eager(select, inputs)
     with pytest.raises(RuntimeError, match="not runnable"):
         judging(autotuning("the binary cannot be loaded")).check_like_eager(select, inputs)
+
+
+def test_a_kernel_with_no_tiling_is_reported(judging):
+    def compiled(*_):
+        raise RuntimeError("compilation failed") from NoTritonConfigsError("ub overflow")
+
+    facts, judged = {}, judging(compiled)
+    judged.record = facts.update
+    with pytest.raises(AssertionError, match="no tiling of a kernel compiles"):
+        judged.check(select, [TABLE, torch.tensor([1])])
+    assert facts == {"refused_kernels": 1}
 
 
 def test_the_recompile_limit_is_an_error():
