@@ -46,8 +46,11 @@ SLOW = {
     "resolves_at_load",
     "needs_main_thread",
     "dies_in_workers",
+    "crashes_at_exit",
     "skips_later_hooks",
     "swallows_frees",
+    "forwards_twice",
+    "hides_failure",
     "sums_over_cards",
     "misspells_its_symbol",
     "lookups_ignore_preload",
@@ -97,9 +100,9 @@ def check_faults(folder, left_out):
     # Without these controls, a case that rejects every hook would catch them all.
     sound = compile_library(folder / "sound.so", HOOKS)
     slicer = compile_library(folder / "slicer.so", SLICER)
-    cases = "plain or trivial or exports"
+    cases = "(unchanged and plain) or trivial or exports"
     if not left_out:
-        cases += " or cards_apart or queries or stack_calls"
+        cases += " or plain or cards_apart or queries or stack_calls"
     controls = [check_hook(sound, cases), check_hook(slicer, "queries")]
     for command in controls:
         done = subprocess.run([*command, "--out", folder / "out"], capture_output=True, text=True)

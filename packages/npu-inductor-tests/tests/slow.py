@@ -11,7 +11,7 @@ import pytest
 
 
 def test_the_search_finds_a_result_that_takes_its_inputs_buffer(suite, on_stack, tmp_path):
-    search = ["--level", "full", "--budget", "300", "-k", "test_search"]
+    search = ["--level", "full", "--budget", "150", "-k", "test_search"]
     (case,) = suite("--device", "sim", "--strict", *search).cases
     cause = "wrong values from the reinplacing pass, with a change in place"
     assert cause in [finding[0] for finding in case["facts"]["findings"]]
