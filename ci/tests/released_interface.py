@@ -61,6 +61,11 @@ def parameters_of(value):
     ]
 
 
+def takes_any_keyword(value):
+    parameters = inspect.signature(value).parameters.values()
+    return any(each.kind is each.VAR_KEYWORD for each in parameters)
+
+
 def describe_module(name):
     module = import_module(name)
     found = {}
@@ -95,6 +100,8 @@ def test_released_calls_still_work(released, module):
         before, now = parameters.split(), parameters_of(value)
         if not before:
             continue
+        if takes_any_keyword(value) and now[-1] == before[-1]:
+            before, now = before[:-1], now[:-1]  # a new parameter has to precede **keywords
         assert len(now) >= len(before), name
         for old, new in zip(before, now, strict=False):
             assert new in (old, f"{old}="), name

@@ -39,12 +39,12 @@ def make_case(
     cmp_lengths: Sequence[int] | None = None,
     page_sizes: tuple[int, int] = (128, 128),
     page_gap: float = 0,
-    unused_rows: tuple[int, int] | None = None,
     padding: int = 0,
     omit: Sequence[str] = (),
     values: Mapping[str, Any] | None = None,
     ranges: Mapping[str, Sequence[float]] | None = None,
     poison: float | None = POISON,
+    unused_rows: tuple[int, int] | None = None,
     **attributes: Any,
 ) -> Case:
     """Describe a call with one query length and one ori length for each sequence.
