@@ -1,11 +1,10 @@
-"""Runs the suite against every fault of the simulator's runtime. Each must be caught."""
+"""Runs the suite against the named faults of the simulator, or a sample. Each must be caught."""
 
 import os
 import sys
 
 from accel_testkit.mutants import Mutant, run_mutants
 from acl_sim import activate
-from acl_sim.faults import all_faults
 
 SUITE = [sys.executable, "-m", "npu_graph_tests", "--timeout", "60"]
 # One configuration is enough to catch them, and a second would only double the start-ups.
@@ -20,6 +19,16 @@ FAULTS_OF_SCALE = {
     "lost-after-cascade",
     "wide-graph-drops-waits",
 }
+# One of each kind, since a fault costs a start-up. all_mutants.py plants the rest too.
+SAMPLE = [
+    "drop-captured-wait",
+    "early-query",
+    "frozen-inputs",
+    "ignored-update",
+    "accept-sync",
+    "leak-memory",
+    "long-copy-truncated",
+]
 
 
 def mutant(fault):
@@ -29,7 +38,10 @@ def mutant(fault):
     return Mutant(fault, [*simulator, *SUITE, *(AT_SCALE if fault in FAULTS_OF_SCALE else QUICK)])
 
 
-if __name__ == "__main__":
+def main(faults):
     activate(os.environ)  # compiles the simulator before the clock of any case runs
-    faults = sys.argv[1:] or [name for name in all_faults() if not name.startswith("hccl-")]
-    sys.exit(run_mutants("Faults planted in the simulated runtime", list(map(mutant, faults))))
+    return run_mutants("Faults planted in the simulated runtime", list(map(mutant, faults)))
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:] or SAMPLE))
