@@ -82,7 +82,12 @@ public:
     void *peer_address(void *address, int pe) override { return on(pe, address); }
 
     void put(void *dest, const void *source, std::size_t bytes, int pe, bool) override {
-        std::memmove(on(pe, dest), source, bytes);
+        // One word is the usual flag or counter, and a constant size needs no call.
+        if (bytes == sizeof(std::uint64_t)) {
+            std::memmove(on(pe, dest), source, sizeof(std::uint64_t));
+        } else {
+            std::memmove(on(pe, dest), source, bytes);
+        }
         ring(pes_[pe].memory_bell, 1);
     }
 
