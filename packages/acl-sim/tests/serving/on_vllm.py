@@ -1,4 +1,4 @@
-"""Unmodified vLLM and vllm-ascend against transformers on the CPU. `ci/nox -s vllm` runs this."""
+"""vLLM and vllm-ascend against transformers on the CPU. `ci/nox -s vllm` runs this."""
 
 import json
 import os

@@ -53,8 +53,6 @@ def pytest_accel_probe(run):
 def empty_caches(tmp_path_factory):
     for variable in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         os.environ[variable] = str(tmp_path_factory.mktemp("cache"))
-    # With it, torch refuses the fallbacks that torch_npu takes on purpose.
-    os.environ.pop("CI", None)
     internals.apply_settings()
 
 
