@@ -74,13 +74,6 @@ def typecheck(session: nox.Session) -> None:
 
 
 @nox.session
-def compatibility(session: nox.Session) -> None:
-    """Hold every package to the public names and flags of its last release."""
-    arguments = ["-m", "pytest", "-q", "ci/tests/released_interface.py", *session.posargs]
-    full_environment(session).run("python", *arguments)
-
-
-@nox.session
 def ci(session: nox.Session) -> None:
     """Test the tooling in ci/."""
     environment = Environment(session, HOME / "ci")

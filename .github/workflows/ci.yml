@@ -32,7 +32,7 @@ jobs:
         run: |
           go install github.com/rhysd/actionlint/cmd/actionlint@v1.7.12
           echo "$(go env GOPATH)/bin" >> "$GITHUB_PATH"
-      - run: ci/nox -s lint typecheck compatibility workflows browser
+      - run: ci/nox -s lint typecheck workflows browser
 
   changed:
     strategy:

@@ -1,4 +1,4 @@
-"""Which releases the suite expects to go past a preload, and the names of release 0.1.0."""
+"""Which releases the suite expects to go past a preload."""
 
 import pytest
 
@@ -16,14 +16,3 @@ def test_the_defect_is_confined_to_its_releases(release):
     is_bypassing = release in BYPASSING.split()
     assert bool(read_defects(KNOWN_DEFECTS, environment)) == is_bypassing
     assert bool(optional_areas(environment)) == is_bypassing
-
-
-def test_old_names_still_import():
-    from acl_hook_tests.lab import Lab
-    from acl_hook_tests.plan import TOUR
-    from acl_hook_tests.witness import Census, Witness
-
-    from acl_hook_tests.harness import hooks, launcher, plan
-
-    assert (Lab, Lab.tour) == (launcher.Launcher, launcher.Launcher.steps_of)
-    assert (Witness, Census, TOUR) == (hooks.Tracer, hooks.CallLog, plan.COMMON_STEPS)

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from accel_old_paths import keep_old_paths
-from accel_testkit._old_paths import MOVES
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
 from accel_testkit.heat_maps import heat_map
@@ -51,5 +49,3 @@ __all__ = [
     "run_suite",
     "unsupported",
 ]
-
-keep_old_paths(__name__, MOVES)

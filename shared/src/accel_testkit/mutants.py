@@ -69,9 +69,6 @@ def run_mutants(title: str, mutants: Sequence[Mutant], parallel: int | None = No
     return Exit.PASSED if mutants and caught == len(mutants) else Exit.FAILED
 
 
-hunt = run_mutants  # its name in release 0.1.0
-
-
 def _judge(mutant: Mutant, control_run: Future[_Outcome]) -> tuple[bool, str]:
     outcome = _run([*mutant.command, "-x"], mutant.environment)
     if not outcome.failures:

@@ -182,6 +182,8 @@ class CardAddress:
     card: int
     npu: int
     chip: int
+    serial: str = ""
+    pci: str = ""
 
 
 @dataclass(frozen=True)

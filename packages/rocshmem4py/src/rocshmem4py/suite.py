@@ -4,23 +4,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accel_old_paths import keep_old_paths
 from accel_testkit import CannotRun, Configuration, Option, Run, Suite, UsageError, run_suite
 from rocshmem4py._mpiexec import mpiexec_command
 from rocshmem4py._settings import heap_bytes, init_timeout, requested_transport
 from rocshmem4py._transports import NOT_BUILT, library_path
 
-from .harness._old_paths import MOVES
 from .harness.hip import count_visible_gpus
 from .harness.routes import ROUTES
 from .harness.setups import chosen_routes, setups, starts_by_mpi
 from .harness.tables import tables
 
 KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
-
-# This was a package in release 0.1.0, and Python looks for submodules only if there is a path.
-__path__: list[str] = []
-keep_old_paths("rocshmem4py", MOVES)
 
 
 def prepare(run: Run) -> None:

@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from accel_old_paths import keep_old_paths
-from sparse_mla_specs._old_paths import MOVES
 from sparse_mla_specs.errors import ArgumentError, CaseFileError, MemoryLimitError, ScheduleError
 
 if TYPE_CHECKING:
@@ -68,6 +66,3 @@ if not TYPE_CHECKING:
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__all__})
-
-
-keep_old_paths(__name__, MOVES)

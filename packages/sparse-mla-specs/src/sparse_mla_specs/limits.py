@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from accel_testkit.sizes import parse_size
-
-__all__ = ["DEFAULT_MEMORY_LIMIT", "format_size", "parse_size"]
-
 DEFAULT_MEMORY_LIMIT = 8 * 2**30
 _UNITS = {"T": 2**40, "G": 2**30, "M": 2**20, "K": 2**10}
 

@@ -7,7 +7,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from accel_testkit import CannotRun, Option, Report, Run, Suite, Table, UsageError, run_suite
-from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size, parse_size
+from accel_testkit.sizes import parse_size
+from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
 from sparse_mla_specs.spec.signature import RELEASES
 
 _HERE = Path(__file__).parent

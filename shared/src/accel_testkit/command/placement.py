@@ -75,8 +75,3 @@ def _shard(arguments: argparse.Namespace, launch: Launch | None) -> Part | None:
         return Part(launch.rank.index + 1, launch.rank.count) if launch else None
     shard: Part | None = arguments.shard
     return shard
-
-
-# Their names in release 0.1.0.
-Share = Placement
-take_share = find_placement

@@ -57,6 +57,9 @@ class Simulator(Protocol):
     def command_prefix(self, environment: Mapping[str, str]) -> list[str]:
         """The words before a command that give it the same simulator settings."""
 
+    def as_new_job(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The same settings, on cards that no other process uses."""
+
 
 def find_simulator() -> Simulator | None:
     for entry in entry_points(group="accel_testkit.simulators", name="npu"):
@@ -72,8 +75,8 @@ def surrounding_simulator() -> Simulator | None:
 
 def with_own_simulated_cards(environment: Mapping[str, str]) -> dict[str, str]:
     """Workers that run side by side must not see each other's memory on a simulated card."""
-    as_new_job = getattr(find_simulator(), "as_new_job", dict)  # release 0.1.0 shares nothing
-    return as_new_job(environment)
+    simulator = find_simulator()
+    return simulator.as_new_job(environment) if simulator else dict(environment)
 
 
 def hardware_sign(hardware: str, root: Path = Path("/")) -> str | None:

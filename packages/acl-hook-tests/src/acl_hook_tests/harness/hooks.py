@@ -91,8 +91,3 @@ class CallLog:
     @property
     def called(self) -> set[str]:
         return set(self._log.read_text().split())
-
-
-# Their names in release 0.1.0.
-Witness = Tracer
-Census = CallLog

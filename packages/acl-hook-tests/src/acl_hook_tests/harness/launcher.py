@@ -57,8 +57,6 @@ class Launcher:
             return [*COMMON_STEPS, "spawn"]
         return list(COMMON_STEPS)
 
-    tour = steps_of  # its name in release 0.1.0
-
     def watched(self, mode: str, between: Path | None = None) -> Watched:
         if (mode, between) not in self._watched:
             first, second = Tracer(self.new_folder()), Tracer(self.new_folder(), LIMIT)
@@ -86,9 +84,6 @@ class Launcher:
         if name == "graph" and name in control.steps and is_refused:
             unsupported(f"graph capture fails with no hook too: {control.problem_in(name)}")
         raise AssertionError(f"the step {name!r} fails, and with no hook too: {problem}")
-
-
-Lab = Launcher  # its name in release 0.1.0
 
 
 def require_pinned_frees(step: Step) -> None:

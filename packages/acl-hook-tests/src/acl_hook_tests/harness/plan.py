@@ -17,7 +17,6 @@ MODES = {
 }
 LEVELS = {"plain": "quick", "expandable": "quick", "uncached": "standard", "no-queue": "full"}
 COMMON_STEPS = ("allocate", "copy", "pin", "streams", "graph", "thread")
-TOUR = COMMON_STEPS  # its name in release 0.1.0
 # A chip may lack graphs, and the case then ends as unsupported.
 STEPS_WITH_GRAPH_LAST = (*(name for name in COMMON_STEPS if name != "graph"), "graph")
 SPAWNING_MODES = ("plain", "expandable")

@@ -1,8 +1,5 @@
 """The operators that are modelled. `signature.py` explains the rows."""
 
-import sys
-
-from acl_sim.operators._old_paths import MOVES
 from acl_sim.operators.general import (
     activations,
     attention,
@@ -65,7 +62,3 @@ _ROWS = [
 OPERATORS = {operator.name: operator for row in _ROWS for operator in row}
 if len(OPERATORS) < sum(map(len, _ROWS)):
     raise ValueError("two rows of the operator table have the same name")
-
-sys.modules.update(
-    {f"{__name__}.{old}": sys.modules[f"{__name__}.{new}"] for old, new in MOVES.items()}
-)

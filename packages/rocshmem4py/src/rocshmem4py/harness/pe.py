@@ -114,10 +114,6 @@ class PE(Rank):
         while self._allocations:
             rocshmem4py.rocshmem_free(self._allocations.pop())
 
-    # Their names in release 0.1.0.
-    meet = Rank.barrier
-    free_all = _free_all
-
     def require_atomics(self) -> None:
         """For a case in which only some PEs would find out, while the others wait."""
         if self._missing_atomics:

@@ -89,8 +89,6 @@ class Case:
         tensors = {name: spec.allocate("meta") for name, spec in self.tensors.items()}
         return Call(**tensors, **self.attributes)  # type: ignore[arg-type]
 
-    sketch = meta_call
-
     def check(self, memory_limit: int = DEFAULT_MEMORY_LIMIT) -> None:
         """Raise MemoryLimitError, before anything is allocated, or ArgumentError."""
         if (self.recipe.values.keys() & self.tensors.keys()) - set(LENGTH_TENSORS):

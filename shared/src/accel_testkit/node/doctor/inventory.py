@@ -106,10 +106,6 @@ def ascend_chip_rows() -> list[ChipRow]:
     )
 
 
-def ascend_chips() -> list[str]:
-    return [row.name for row in ascend_chip_rows()]
-
-
 def card_addresses(rows: Sequence[ChipRow]) -> list[CardAddress]:
     """The runtime numbers from 0 the chips that it sees, and then those that are made visible."""
     if visible := os.environ.get("ASCEND_RT_VISIBLE_DEVICES"):
