@@ -34,7 +34,7 @@ def activate(
     get this environment are one job, and share their cards.
     """
     variables = runtime_variables({**(defaults or {}), **chosen_settings(environment)})
-    home = build_toolkit()
+    home = build_toolkit(variables["ACL_SIM_CANN_VERSION"])
     environment = with_users_operators({**environment, **variables}, home)
     return {
         **as_new_job(environment),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+from acl_sim.cann import DEFAULT_CANN, parse_cann
 from acl_sim.check.suppressions import read_suppressions
 from acl_sim.chips import DEFAULT_CHIP, DEFAULT_DRIVER, GIB, MIB, find_chip, parse_driver
 from acl_sim.errors import SimulatorError
@@ -110,6 +111,7 @@ SETTINGS = {
         Setting("cards", "N", _whole_number(1, MAX_CARDS), "how many cards there are (1)"),
         Setting("memory", "SIZE", _size, "each card's memory, such as 512M (the chip's own)"),
         Setting("driver", "VERSION", _driver, f"the driver's version ({DEFAULT_DRIVER})"),
+        Setting("cann", "VERSION", parse_cann, f"CANN's version ({DEFAULT_CANN})"),
         Setting("schedule", "|".join(SCHEDULES), _schedule, "when queued work runs (lazy)"),
         Setting("seed", "N", _whole_number(0, 2**63 - 1), "seeds the random schedule (0)"),
         Setting("check", None, _whole_number(0, 1), "report races, bad accesses and stuck waits"),
@@ -157,6 +159,7 @@ def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
         "ACL_SIM_STREAM_ID_LIMIT": str(chip.stream_id_limit),
         "ACL_SIM_CHIP_FAMILY": chip.family,
         "ACL_SIM_DRIVER_VERSION": driver,
+        "ACL_SIM_CANN_VERSION": values.get("cann", DEFAULT_CANN),
         "ACL_SIM_ABSENT_FEATURES": ":".join(chip.absent_features(driver)),
     }
 

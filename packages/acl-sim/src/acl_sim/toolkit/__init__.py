@@ -6,9 +6,11 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from acl_sim.cann import DEFAULT_CANN
 from acl_sim.toolkit import libraries
 from acl_sim.toolkit.cache import cached, digest
 from acl_sim.toolkit.installed import Stack, find_stack
+from acl_sim.toolkit.release import make_release
 
 PACKAGE = Path(__file__).parent.parent
 # torch_npu refuses an ASCEND_HOME_PATH that lacks one of these.
@@ -17,12 +19,18 @@ PYTHON_FOLDER = "python/site-packages"
 PYTHON_MODULES = {"acl.py": "pyacl.py", "fla_npu.py": "ascendc_kernels.py"}
 
 
-def build_toolkit() -> Path:
+def build_toolkit(cann: str = DEFAULT_CANN) -> Path:
     """Without torch_npu it holds the runtime alone, which serves C programs."""
     stack = find_stack()
-    sources = [PACKAGE / "native", PACKAGE / "operators", PACKAGE / "toolkit"]
+    sources = [PACKAGE / "native", PACKAGE / "operators", PACKAGE / "toolkit", PACKAGE / "cann.py"]
     key = digest(*sources, stack.identity if stack else "")
-    return cached("toolkit", key, lambda home: _assemble(home, stack))
+
+    def fill(home: Path) -> None:
+        common = cached("toolkit", key, lambda folder: _assemble(folder, stack))
+        shutil.copytree(common, home, dirs_exist_ok=True)
+        make_release(home, cann)
+
+    return cached("cann", digest(key, cann), fill)
 
 
 def _assemble(home: Path, stack: Stack | None) -> None:

@@ -8,7 +8,9 @@
 namespace aclsim {
 namespace {
 
-constexpr const char *cann_version = "9.0.0";
+const char *version_of(bool is_driver) {
+    return (is_driver ? settings().driver : settings().cann_version).c_str();
+}
 
 std::map<int, std::string> &compile_options() {
     static auto &options = *new std::map<int, std::string>{{ACL_OP_JIT_COMPILE, "disable"}};
@@ -49,15 +51,14 @@ uint32_t stream_cores(void *handle, int type) {
 ACL_API int aclsysGetVersionStr(char *package, char *version) {
     return enter(__func__, [&] {
         const bool is_driver = package && std::strcmp(package, "driver") == 0;
-        std::strcpy(&output(version), is_driver ? settings().driver.c_str() : cann_version);
+        std::strcpy(&output(version), version_of(is_driver));
     });
 }
 
 ACL_API int aclsysGetCANNVersion(int package, aclCANNPackageVersion *version) {
     return enter(__func__, [&] {
         output(version) = {};
-        std::strcpy(version->version,
-                    package == ACL_PKG_NAME_DRIVER ? settings().driver.c_str() : cann_version);
+        std::strcpy(version->version, version_of(package == ACL_PKG_NAME_DRIVER));
         auto &parts = version->parts;
         std::sscanf(version->version, "%9[0-9].%9[0-9].%9[0-9]", parts[0], parts[1], parts[2]);
     });

@@ -69,6 +69,9 @@ Settings read_settings() {
     read.stream_id_limit = number_setting("STREAM_ID_LIMIT", "32768");
     read.family = text_setting("CHIP_FAMILY", "910B");
     read.driver = text_setting("DRIVER_VERSION", "26.0.0");
+    read.cann_version = text_setting("CANN_VERSION", "9.1.0");
+    const std::string series = read.cann_version.substr(0, 3);
+    read.cann = series == "8.5" ? Cann::v8_5 : series == "9.0" ? Cann::v9_0 : Cann::v9_1;
     read.features = read_features();
     read.lenient = number_setting("LENIENT", "0") != 0;
     read.job = text_setting("JOB", "");

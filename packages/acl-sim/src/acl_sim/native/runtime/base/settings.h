@@ -9,6 +9,9 @@ namespace aclsim {
 
 enum class Schedule { lazy, eager, random };
 
+// The series of releases, oldest first.
+enum class Cann { v8_5, v9_0, v9_1 };
+
 enum class Fault {
     none,
 #define FAULT(name, description) name,
@@ -32,6 +35,8 @@ struct Settings {
     int stream_id_limit;  // which also bounds streams that have no hardware queue
     std::string family;   // 910A, 310P, 910B, 910_93 or 950
     std::string driver;
+    std::string cann_version;
+    Cann cann;
     Features features;
     bool lenient;
     std::string job;
