@@ -7,7 +7,7 @@ import textwrap
 
 import pytest
 
-from accel_testkit.__main__ import main
+from accel_testkit.command.tools import main
 from accel_testkit.node.devices import HARDWARE_SIGNS
 
 os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"

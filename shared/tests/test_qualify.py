@@ -25,7 +25,7 @@ foreign = toys:FOREIGN
 COMMAND = """
 import sys
 from dataclasses import replace
-from accel_testkit.__main__ import main
+from accel_testkit.command.tools import main
 from accel_testkit.command import qualify
 
 examine = qualify.examine

@@ -8,6 +8,7 @@ from accel_testkit.errors import CannotRun, UsageError
 from accel_testkit.heat_maps import heat_map
 from accel_testkit.reports.known import read_defects
 from accel_testkit.results import CaseResult, Defect, Report, Table, Verdict
+from accel_testkit.stack import Stack, chip_family
 from accel_testkit.suite import Configuration, Option, Suite
 
 # The command needs no pytest, and a worker no Jinja or Rich. Each would delay every start.
@@ -37,10 +38,12 @@ __all__ = [
     "Option",
     "Report",
     "Run",
+    "Stack",
     "Suite",
     "Table",
     "UsageError",
     "Verdict",
+    "chip_family",
     "current_run",
     "fallback",
     "heat_map",

@@ -19,6 +19,8 @@ CARD_PROBE = "card-probe"
 WORKER_EXIT = "worker-exit"
 # The suite under which `qualify` reports the doctor's findings.
 DOCTOR = "doctor"
+WRONG_ANSWER = "wrong answer"
+EFFECTS = (WRONG_ANSWER, "error", "crash")
 
 
 class Verdict(str, Enum):
@@ -104,6 +106,12 @@ class Defect:
     fixed: str = ""
     """The release that fixes it."""
     workaround: str = ""
+    effect: str = ""
+    """One of `EFFECTS`. A user's own entry need state none."""
+    intermittent: bool = False
+    """It is a race, which a card may escape."""
+    release: str = ""
+    """For a defect that a suite ships, the release that has it, such as "torch_npu 2.13.0"."""
 
 
 @dataclass

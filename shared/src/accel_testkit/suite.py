@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from accel_testkit.context import Run
 from accel_testkit.results import Report, Table
+from accel_testkit.stack import Stack
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,10 @@ class Suite:
     optional_areas: Callable[[Mapping[str, Any]], Collection[str]] = lambda environment: ()
     """Areas that the chip or release of a report's environment may lack altogether. In every
     other area a card must pass a case to qualify."""
+    why_not: Callable[[Stack], str | None] = lambda stack: None
+    """Why the suite does not apply to a node. `qualify` then leaves it out, with no objection."""
+    proves_health: bool = False
+    """It tests the card itself. `qualify` runs it first, and its failures are the card's."""
 
     @property
     def package(self) -> str:

@@ -95,12 +95,14 @@ def choose_device(requested: str, offered: Sequence[str]) -> tuple[str, str]:
     """The device and why it was chosen. Any sign of hardware means hardware, working or not."""
     if requested != "auto":
         return requested, f"--device {requested}"
-    hardware, host = offered[:2]
-    if hardware == "npu" and surrounding_simulator():
+    host = offered[1]
+    kinds = [kind for kind in offered if kind in HARDWARE_SIGNS]
+    if "npu" in kinds and surrounding_simulator():
         return host, "started under the simulator"
-    if sign := hardware_sign(hardware):
-        return hardware, sign
-    return host, f"no sign of {hardware} hardware"
+    for kind in kinds:
+        if sign := hardware_sign(kind):
+            return kind, sign
+    return host, f"no sign of {' or '.join(kinds)} hardware"
 
 
 def worker_environment(device: str, simulator_defaults: Mapping[str, str]) -> dict[str, str]:

@@ -65,3 +65,5 @@ class Job:
     restart_after_failure: bool = True
     """If not, the ranks are kept when each of them either finished or failed an assertion."""
     start_seconds: float = 300.0
+    retry_seconds: float = 0.0
+    """The pause before the second try to start, for a library that frees its ports late."""

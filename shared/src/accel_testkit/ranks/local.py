@@ -54,7 +54,13 @@ class LocalRanks:
 
     def launch(self, layout: Layout, folders: Sequence[str], set_up: SetUp) -> None:
         command = [sys.executable, "-u", "-c", _BOOTSTRAP, str(layout.ranks_per_node), *folders]
-        shared = {**os.environ, "TMPDIR": self.folder, **self._job.environment}
+        # As torchrun does: ranks that each take a thread for every core slow each other 30-fold.
+        shared = {
+            "OMP_NUM_THREADS": "1",
+            **os.environ,
+            "TMPDIR": self.folder,
+            **self._job.environment,
+        }
         for process in self._job.launcher(command, layout):
             environment = {**shared, **process.environment}
             tree = ProcessTree(process.command, environment, sys.stdout.buffer, scratch=self.folder)

@@ -8,6 +8,7 @@ import math
 import os
 import pickle
 import sys
+import time
 from collections.abc import Callable, Iterator
 from types import FunctionType, ModuleType
 from typing import Any
@@ -61,6 +62,9 @@ class Ranks:
             raise self._failed_starts[-1].with_traceback(None)
         run = current_run()
         job = self._job_of(run)
+        if self._failed_starts:
+            self._allow(job.retry_seconds)
+            time.sleep(job.retry_seconds)
         try:
             with self._ending_spoilt_ranks():
                 nodes = self._agree_on(f"{run.configuration} with {job.ranks_per_node} ranks")

@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from packaging.version import VERSION_PATTERN, InvalidVersion, Version
+from packaging.version import InvalidVersion, Version
 
 from accel_testkit.errors import UsageError
+from accel_testkit.stack import leading_version
 
 # Plain order. In a PEP 440 specifier, `>2.10.0` would leave out 2.10.0.post2.
 _COMPARISONS = {
@@ -23,7 +24,6 @@ _COMPARISONS = {
 }
 _WORD = re.compile(r"(?P<key>[^<>=!]+)(?P<test>[<>=!].*)")
 _BOUND = re.compile(r"(?P<sign>[<>]=?|[=!]=)(?P<value>[^<>=!]+)")
-_LEADING_VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
 _EXAMPLE = "a heading looks like `[device=cpu torch=2.13.* torch_npu>=2.9,<2.13]`"
 
 
@@ -54,12 +54,8 @@ class Bound:
     def holds_for(self, fact: str) -> bool:
         if not _is_version(self.value):
             return matches(self.value, fact) == (self.sign == "==")
-        # Only the start, since a driver may call itself 25.0.rc1.1.
-        found = _LEADING_VERSION.match(fact)
-        if not found:
-            return False
-        release = Version(Version(found[0]).public)
-        return bool(_COMPARISONS[self.sign](release, Version(Version(self.value).public)))
+        release = leading_version(fact)
+        return bool(release and _COMPARISONS[self.sign](release, leading_version(self.value)))
 
 
 def read_heading(heading: str, place: str) -> tuple[dict[str, str], tuple[Bound, ...]]:

@@ -12,12 +12,11 @@ from typing import Any
 from accel_testkit.errors import UsageError
 from accel_testkit.files import read_text
 from accel_testkit.reports.conditions import Bound, facts_of, matches, read_heading
-from accel_testkit.results import CaseResult, Defect, Verdict
-
-__all__ = ["KnownFailure", "accept", "find_stale", "matches", "read_defects", "read_known"]
+from accel_testkit.results import EFFECTS, CaseResult, Defect, Verdict
 
 MAX_BYTES = 16 * 2**20
-FIELDS = ("cause", "fixed", "workaround", "verdict", "message")
+FIELDS = ("cause", "fixed", "workaround", "effect", "intermittent", "verdict", "message")
+_CHOICES = {"effect": EFFECTS, "intermittent": ("yes", "no")}
 _REASON_MARK = re.compile(r"\s#")
 _FIELD = re.compile(rf"(?P<name>defect|{'|'.join(FIELDS)}):(?:\s+(?P<value>.*))?")
 _FAILURES = {verdict.value: verdict for verdict in Verdict if verdict.failed}
@@ -125,6 +124,8 @@ def _read_blocks(path: Path) -> Iterator[_Block]:
                 raise UsageError(f"{place}: indent `{named['name']}:` below a case or a defect")
             if named["name"] == "verdict":
                 _read_verdicts(named["value"], place)
+            if (choices := _CHOICES.get(named["name"])) and named["value"] not in choices:
+                raise UsageError(f"{place}: {named['value']!r} is none of {', '.join(choices)}")
             open_blocks[-1].fields.setdefault(named["name"], []).append(named["value"])
         elif subject.startswith("["):
             heading, open_blocks = read_heading(subject, place), []
@@ -158,7 +159,14 @@ def _entry(block: _Block) -> KnownFailure:
         *block.heading,
         verdicts=_read_verdicts(block.text("verdict"), block.place),
         messages=tuple(block.values("message")),
-        defect=Defect(name, cause, block.text("fixed"), block.text("workaround")),
+        defect=Defect(
+            name,
+            cause,
+            block.text("fixed"),
+            block.text("workaround"),
+            block.text("effect"),
+            block.text("intermittent") == "yes",
+        ),
     )
 
 
