@@ -16,7 +16,7 @@ print((torch.ones(1 << 20, device="npu") * 2).cpu().sum().item())
 
 
 def test_a_failed_allocation_and_its_retry_are_out_of_memory(tracer):
-    tracer.environment = activate({**os.environ, "PYTORCH_NPU_ALLOC_CONF": ""})
+    tracer.environment = activate({**os.environ, "PYTORCH_NPU_ALLOC_CONF": ""}, {"check": "0"})
     failures = ["--fail=aclrtMallocAlign32:1", "--fail=aclrtMallocAlign32:2"]
     traced = tracer.run(*failures, "--", sys.executable, "-c", PROGRAM)
     assert traced.output == f"out of memory\n{2.0 * 2**20}\n", traced.summary

@@ -54,7 +54,7 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         sys.exit(run_rank(int(sys.argv[1]), sys.argv[2]))
     variables = {**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}
-    environment = acl_sim.activate(variables, {"cards": "2"})
+    environment = acl_sim.activate(variables, {"cards": "2", "check": "0"})
     with tempfile.TemporaryDirectory() as folder:
         ranks = [
             subprocess.Popen([sys.executable, __file__, rank, f"{folder}/store"], env=environment)

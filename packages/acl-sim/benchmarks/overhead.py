@@ -58,7 +58,7 @@ def measure(queue: str, *options: str) -> Any:
 
 def report(queue: str) -> bool:
     """Says whether a target was missed."""
-    plain = measure(queue)
+    plain = measure(queue, "--no-check")
     (cpu, card), (floor, whole) = plain["tiny"], plain["floor"]
     print(f"TASK_QUEUE_ENABLE={queue}")
     print(f"a 4-element add: {card / cpu:.1f} times the CPU's time")

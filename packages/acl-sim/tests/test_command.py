@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from acl_sim import SimulatorError, activate, command_prefix, is_active
-from acl_sim.settings import runtime_variables
+from acl_sim.settings import is_checking, runtime_variables
 from acl_sim.toolkit.cache import cached
 
 
@@ -22,7 +22,9 @@ from acl_sim.toolkit.cache import cached
         (["--memory", "lots"], "--memory: 'lots' is not a size"),
         (["--memory", "9999G"], "between 2 MiB and 256 GiB"),
         (["--driver", "new"], "--driver: 'new' is not a driver's version"),
-        (["--json", "found.json"], "--json needs --check"),
+        (["--no-check", "--json", "found.json"], "--json has no effect with --no-check"),
+        (["--no-check", "--patience", "1"], "--patience has no effect with --no-check"),
+        (["--seed", "1"], "--seed needs --schedule random"),
         (["--check", "--suppress", "/nowhere"], "cannot read /nowhere"),
         (["--schedule", "fifo"], "lazy, eager, random"),
         (["--seed", "1.5"], "--seed"),
@@ -37,7 +39,7 @@ def test_bad_options_name_the_cause(simulator, options, cause):
     assert cause in done.stderr
 
 
-@pytest.mark.parametrize("options", [[], ["--check"]])
+@pytest.mark.parametrize("options", [[], ["--no-check"]])
 @pytest.mark.parametrize(
     ("command", "status"),
     [(["true"], 0), (["sh", "-c", "exit 7"], 7), (["no-such-program"], 127), (["/"], 126), ([], 2)],
@@ -58,6 +60,22 @@ def test_a_signal_reaches_the_checked_command():
         process.stdout.readline()
         process.send_signal(signal.SIGTERM)
     assert process.returncode == 9
+
+
+def test_the_command_ends_with_its_launcher_and_the_launcher_as_its_command(simulator):
+    assert simulator.command("run", "--", "sh", "-c", "kill $$").returncode == -signal.SIGTERM
+    command = [sys.executable, "-m", "acl_sim", "run", "--", "sh", "-c", "echo; exec sleep 300"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.kill()
+        assert process.communicate(timeout=100)[0] == b""  # the pipe's last writer is gone
+
+
+def test_a_suite_may_turn_checking_off_unless_the_user_chose_it():
+    assert is_checking(activate({}))
+    assert not is_checking(activate(activate({}), {"check": "0"}))
+    assert is_checking(activate(activate({}, {"check": "1"}), {"check": "0"}))
+    assert command_prefix(activate({}, {"check": "0"})) == ["acl-sim", "run", "--no-check", "--"]
 
 
 def test_lists(simulator):

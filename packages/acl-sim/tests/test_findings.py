@@ -1,6 +1,9 @@
 """What becomes of findings: JSON, suppression, and no cap."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -23,7 +26,7 @@ RACES = """if True:
 
 
 def test_every_finding_reaches_the_json_file(simulator, tmp_path):
-    done = simulator.python(RACES, "--check", "--json", tmp_path / "found.json", TMPDIR="/nowhere")
+    done = simulator.python(RACES, "--json", tmp_path / "found.json", TMPDIR="/nowhere")
     assert done.returncode == FINDINGS_STATUS
     findings = json.loads((tmp_path / "found.json").read_text())["findings"]
     assert len(findings) == 150
@@ -35,6 +38,37 @@ def test_every_finding_reaches_the_json_file(simulator, tmp_path):
     )
     assert 'my "races".py:150' in host["frames"]
     assert findings[-1]["advice"].startswith("synchronise stream 1")
+
+
+def test_no_check_reports_nothing(simulator):
+    done = simulator.python(RACES, "--no-check")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="only root can change its user")
+def test_findings_outlive_a_change_of_user(simulator, tmp_path):
+    program = RACES.replace("    exec(", "    import os; os.setuid(1000); exec(")
+    done = simulator.python(program, "--json", tmp_path / "found.json")
+    assert done.returncode == FINDINGS_STATUS
+    assert len(json.loads((tmp_path / "found.json").read_text())["findings"]) == 150
+
+
+@pytest.mark.parametrize(("own_status", "status"), [(0, FINDINGS_STATUS), (7, 7)])
+def test_a_process_with_no_launcher_reports_for_itself(simulator, own_status, status):
+    hidden = "import os; shown = os.dup(2); os.dup2(os.open(os.devnull, os.O_WRONLY), 2)\n"
+    program = f"{hidden}{RACES}\nos.dup2(shown, 2); raise SystemExit({own_status})"
+    variables = json.loads(simulator.command("env", "--format", "json").stdout)
+    done = subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | variables, capture_output=True, text=True
+    )
+    assert done.returncode == status
+    assert done.stderr.count("acl-sim: race") == 150
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_suppressions_open_as_editors_save_them(tmp_path, encoding):
+    (tmp_path / "known.txt").write_bytes("race: 模型.py # why\r\n".encode(encoding))
+    assert [each.pattern for each in read_suppressions(tmp_path / "known.txt")] == ["模型.py"]
 
 
 @pytest.mark.parametrize(
@@ -55,8 +89,8 @@ def test_suppressions_silence_what_they_name(simulator, tmp_path, entry, status)
     [
         (b"race: a.py", "line 1: write `race: FILE"),
         (b"\nraces: a.py # why", "line 2: 'races' is not a kind"),
-        ("race: a.py # why".encode("utf-16"), "save it as UTF-8"),
-        (b"#" * 2**21, "longer than the limit"),
+        ("race: é.py # why".encode("latin-1"), "save it as UTF-8"),
+        (b"#" * 2**23, "longer than the limit"),
     ],
     ids=["no reason", "kind", "encoding", "size"],
 )

@@ -38,7 +38,7 @@ def outcomes(simulator):
     def run(name, chip, compatible):
         # The task queue would not survive the first sample that is refused.
         variables = {"TASK_QUEUE_ENABLE": "0", "TORCH_NPU_USE_COMPATIBLE_IMPL": compatible}
-        return simulator.outcome(name, "--soc", chip, **variables)
+        return simulator.outcome(name, "--no-check", "--soc", chip, **variables)
 
     with ThreadPoolExecutor(2) as pool:
         return dict(zip(RUNS, pool.map(run, *zip(*RUNS, strict=True)), strict=True))

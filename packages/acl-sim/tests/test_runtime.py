@@ -11,7 +11,7 @@ from acl_sim.chips import find_chip
 
 @pytest.fixture(scope="module")
 def errors(simulator):
-    return simulator.outcome("runtime_rules.py", TASK_QUEUE_ENABLE="0")
+    return simulator.outcome("runtime_rules.py", "--no-check", TASK_QUEUE_ENABLE="0")
 
 
 def test_an_update_must_keep_the_number_of_kernels(errors):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import os
+import sys
 import uuid
 from collections.abc import Mapping
 from importlib.util import find_spec
+from pathlib import Path
 
 from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
 from acl_sim.toolkit import PYTHON_FOLDER, build_toolkit
 from acl_sim.toolkit.custom import with_users_operators
+from acl_sim.toolkit.loading import load_libraries
+from acl_sim.triton import hook
 
 HOME_VARIABLE = "ACL_SIM_HOME"
 JOB_VARIABLE = "ACL_SIM_JOB"
@@ -29,7 +33,7 @@ def activate(
 ) -> dict[str, str]:
     """A copy of the environment, for a child process, with simulated cards.
 
-    `defaults` holds options of `acl-sim run`, such as `{"cards": "2", "check": "1"}`. Those of a
+    `defaults` holds options of `acl-sim run`, such as `{"cards": "2", "check": "0"}`. Those of a
     simulator that is already active win. The first call compiles the libraries. The processes that
     get this environment are one job, and share their cards.
     """
@@ -48,6 +52,16 @@ def activate(
         # An interpreted kernel has no binary that one of Inductor's workers could send back.
         "TORCHINDUCTOR_COMPILE_THREADS": "1",
     }
+
+
+def activate_this_process(variables: Mapping[str, str]) -> None:
+    """For a process that cannot be started again, and has not yet loaded a runtime."""
+    environment = activate({**os.environ, **variables})
+    home = Path(environment[HOME_VARIABLE])
+    os.environ.update(environment)
+    load_libraries(home / "lib64")
+    sys.path.insert(0, str(home / PYTHON_FOLDER))
+    hook.install()
 
 
 def as_new_job(environment: Mapping[str, str]) -> dict[str, str]:
@@ -71,6 +85,6 @@ def command_prefix(environment: Mapping[str, str]) -> list[str]:
         setting = SETTINGS[name]
         if setting.metavar:
             words += [setting.flag, value]
-        elif value != "0":
-            words.append(setting.flag)
+        elif value in setting.switches:
+            words.append(setting.switches[value])
     return [*words, "--"]

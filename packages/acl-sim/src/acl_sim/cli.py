@@ -16,7 +16,7 @@ from acl_sim.activation import activate
 from acl_sim.errors import SimulatorError
 from acl_sim.faults import all_faults
 from acl_sim.launch import launch
-from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
+from acl_sim.settings import SETTINGS, variables_for_options
 
 BAD_USAGE = 2
 CANNOT_RUN = 3
@@ -43,7 +43,7 @@ def make_parser() -> argparse.ArgumentParser:
 
     run = actions.add_parser("run", help="run a command with simulated cards", allow_abbrev=False)
     _add_settings(run)
-    run.add_argument("--json", metavar="FILE", help="write the findings of --check here too")
+    run.add_argument("--json", metavar="FILE", help="write the findings here too")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
     run.set_defaults(action=run_command)
 
@@ -68,13 +68,17 @@ def _add_settings(parser: argparse.ArgumentParser) -> None:
         if setting.metavar:
             parser.add_argument(setting.flag, metavar=setting.metavar, help=setting.help)
         else:
-            parser.add_argument(setting.flag, action="store_const", const="1", help=setting.help)
+            for value, flag in setting.switches.items():
+                text = setting.help if value == "1" else f"turn {setting.flag} off"
+                parser.add_argument(
+                    flag, dest=setting.name, action="store_const", const=value, help=text
+                )
 
 
 def _variables_of(arguments: argparse.Namespace) -> dict[str, str]:
     given = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
     try:
-        return runtime_variables({**chosen_settings(os.environ), **given})
+        return variables_for_options(given, os.environ)
     except SimulatorError as error:
         raise BadUsage(str(error)) from None
 
@@ -84,10 +88,9 @@ def run_command(arguments: argparse.Namespace) -> int:
     if not command:
         raise BadUsage("name a command: acl-sim run -- python script.py")
     variables = _variables_of(arguments)
-    is_checking = chosen_settings(variables).get("check") == "1"
-    for flag, value in (("--json", arguments.json), ("--suppress", arguments.suppress)):
-        if value and not is_checking:
-            raise BadUsage(f"{flag} needs --check")
+    # Asking for findings is choosing to check, which a suite would otherwise turn off.
+    if arguments.json and variables.setdefault(SETTINGS["check"].variable, "1") == "0":
+        raise BadUsage("--json has no effect with --no-check")
     environment = activate({**os.environ, **variables})
     return launch(command, environment, _open_for_findings(arguments.json))
 
@@ -100,6 +103,8 @@ def _open_for_findings(path: str | None) -> TextIO | None:
 
 
 def print_environment(arguments: argparse.Namespace) -> int:
+    if arguments.suppress:
+        raise BadUsage("--suppress has no effect here: only `acl-sim run` and pytest apply it")
     inherited = {name: os.environ[name] for name in SEARCH_PATHS if name in os.environ}
     environment = activate({**inherited, **_variables_of(arguments)})
     print(FORMATS[arguments.format](dict(sorted(environment.items()))))

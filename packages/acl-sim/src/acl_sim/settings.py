@@ -18,6 +18,8 @@ from acl_sim.faults import all_faults
 MAX_CARDS = 16
 # Expandable segments reserve a card's whole memory for each stream, out of 128 TiB of addresses.
 MAX_MEMORY = 256 * GIB
+# Unlike ACL_SIM_CHECK, it is also set where nobody chose.
+CHECKING_VARIABLE = "ACL_SIM_CHECKING"
 SCHEDULES = ("lazy", "eager", "random")
 
 
@@ -94,10 +96,17 @@ class Setting:
     """None for a switch."""
     parse: Callable[[str], str]
     help: str
+    is_on_by_default: bool = False
 
     @property
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
+
+    @property
+    def switches(self) -> dict[str, str]:
+        """A switch's flag for each value."""
+        off = {"0": f"--no-{self.flag.removeprefix('--')}"} if self.is_on_by_default else {}
+        return {"1": self.flag, **off}
 
     @property
     def variable(self) -> str:
@@ -114,9 +123,15 @@ SETTINGS = {
         Setting("cann", "VERSION", parse_cann, f"CANN's version ({DEFAULT_CANN})"),
         Setting("schedule", "|".join(SCHEDULES), _schedule, "when queued work runs (lazy)"),
         Setting("seed", "N", _whole_number(0, 2**63 - 1), "seeds the random schedule (0)"),
-        Setting("check", None, _whole_number(0, 1), "report races, bad accesses and stuck waits"),
-        Setting("patience", "S", _seconds, "seconds before --check calls a wait stuck (5)"),
-        Setting("suppress", "FILE", _suppressions, "findings of --check that are accepted"),
+        Setting(
+            "check",
+            None,
+            _whole_number(0, 1),
+            "report races, bad accesses and stuck waits (on)",
+            is_on_by_default=True,
+        ),
+        Setting("patience", "S", _seconds, "seconds before a wait counts as stuck (5)"),
+        Setting("suppress", "FILE", _suppressions, "findings that are accepted"),
         Setting("lenient", None, _whole_number(0, 1), "only warn of calls that a card refuses"),
         Setting("operators", "FILE", _files, "add the operators of this Python file"),
         Setting(
@@ -137,6 +152,24 @@ def chosen_settings(environment: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in values.items() if value}
 
 
+def is_checking(environment: Mapping[str, str]) -> bool:
+    return environment.get(CHECKING_VARIABLE) == "1"
+
+
+def variables_for_options(
+    given: Mapping[str, str], environment: Mapping[str, str]
+) -> dict[str, str]:
+    """For options that a user typed, over those around them. One with no effect is an error."""
+    chosen = {**chosen_settings(environment), **given}
+    for name in given.keys() & {"patience", "suppress"}:
+        if chosen.setdefault("check", "1") == "0":
+            raise SimulatorError(f"{SETTINGS[name].flag} has no effect with --no-check")
+    variables = runtime_variables(chosen)
+    if "seed" in given and chosen.get("schedule") != "random":
+        raise SimulatorError("--seed needs --schedule random")
+    return variables
+
+
 def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
     """What native/runtime/base/settings.cpp reads."""
     values = {name: _validate(name, text) for name, text in chosen.items()}
@@ -150,6 +183,7 @@ def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
     chip = find_chip(values.get("soc", DEFAULT_CHIP))
     return {
         **{SETTINGS[name].variable: value for name, value in values.items()},
+        CHECKING_VARIABLE: values.get("check", "1"),
         "ACL_SIM_CHIP_NAME": chip.name,
         "ACL_SIM_MEMORY_BYTES": values.get("memory", str(chip.memory_bytes)),
         "ACL_SIM_CUBE_CORES": str(chip.cube_cores),

@@ -116,6 +116,7 @@ def worker_environment(device: str, simulator_defaults: Mapping[str, str]) -> di
     if simulator is None:
         raise CannotRun("--device sim needs acl-sim: install it from packages/acl-sim")
     try:
-        return simulator.activate(environment, simulator_defaults)
+        # Cases judge by results, as on a card, and some race on purpose. `--check` still wins.
+        return simulator.activate(environment, {"check": "0", **simulator_defaults})
     except RuntimeError as error:
         raise CannotRun(str(error)) from None

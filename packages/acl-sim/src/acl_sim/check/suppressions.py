@@ -10,7 +10,7 @@ from pathlib import Path
 from acl_sim.check.findings import KINDS, Finding
 from acl_sim.errors import SimulatorError
 
-MAX_CHARACTERS = 2**20
+MAX_BYTES = 4 * 2**20
 _REASON_MARK = re.compile(r"\s#")
 
 
@@ -64,15 +64,18 @@ def read_suppressions(path: Path) -> list[Suppression]:
 
 
 def _read_text(path: Path) -> str:
+    import webencodings
+
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_CHARACTERS + 1)
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+        if len(data) > MAX_BYTES:
+            raise SimulatorError(f"{path} is longer than the limit of {MAX_BYTES >> 20} MiB")
+        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except OSError as error:
         raise SimulatorError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise SimulatorError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    if len(text) > MAX_CHARACTERS:
-        raise SimulatorError(f"{path} is longer than the limit of {MAX_CHARACTERS} characters")
     return text
 
 

@@ -98,7 +98,7 @@ class InterpretedKernel:
                 Allocation(name, view.address, host_address, view.sizes[0])
                 for (name, view), host_address in zip(storages.items(), host_addresses, strict=True)
             ]
-            memory = Memory(allocations, checks_races=os.environ.get("ACL_SIM_CHECK") == "1")
+            memory = Memory(allocations, checks_races=os.environ.get("ACL_SIM_CHECKING") == "1")
             failure = self._interpret(grid, arguments, memory)
             memory.report_accesses()
             return failure

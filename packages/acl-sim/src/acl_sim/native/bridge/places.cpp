@@ -11,7 +11,7 @@ namespace {
 constexpr size_t most_runs = 4096;
 
 bool is_checking() {
-    static const char *const setting = std::getenv("ACL_SIM_CHECK");
+    static const char *const setting = std::getenv("ACL_SIM_CHECKING");
     return setting && *setting == '1';
 }
 

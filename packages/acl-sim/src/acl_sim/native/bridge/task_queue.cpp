@@ -28,7 +28,7 @@ void after_queuing(const at::RecordFunction &, at::ObserverContext *expected) {
 }
 
 __attribute__((constructor)) void watch_the_task_queue() {
-    const char *check = std::getenv("ACL_SIM_CHECK");
+    const char *check = std::getenv("ACL_SIM_CHECKING");
     if (!check || std::string_view(check) != "1") return;
     at::addGlobalCallback(at::RecordFunctionCallback(before_queuing, after_queuing)
                               .scopes({at::RecordScope::FUNCTION}));

@@ -1,12 +1,12 @@
 #include "runtime/base/findings.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <set>
 #include <unordered_set>
 
+#include "runtime/base/delivery.h"
 #include "runtime/base/entry.h"
 #include "runtime/base/settings.h"
 
@@ -82,23 +82,11 @@ std::string as_json(const Finding &finding) {
                 json_string(as_text(finding)), "}\n");
 }
 
-// `acl-sim run` or the pytest plugin reads this file, since a test runner may hide our output.
-bool send_to_collector(const std::string &line) {
-    const char *path = std::getenv("ACL_SIM_FINDINGS");
-    const int file = path ? open(path, O_WRONLY | O_APPEND | O_CLOEXEC) : -1;
-    if (file < 0) return false;
-    const bool is_sent = write(file, line.data(), line.size()) == static_cast<ssize_t>(line.size());
-    close(file);
-    return is_sent;
-}
-
 }  // namespace
 
 void report(const Finding &finding) {
     if (!settings().check || !reported().insert(identity_of(finding)).second) return;
-    if (!send_to_collector(as_json(finding))) {
-        std::fprintf(stderr, "acl-sim: %s\n", as_text(finding).c_str());
-    }
+    if (!send_to_collector(as_json(finding))) report_alone(as_text(finding));
 }
 
 void forget_reported_findings() { reported().clear(); }

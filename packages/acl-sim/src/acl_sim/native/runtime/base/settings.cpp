@@ -80,7 +80,7 @@ Settings read_settings() {
                     : schedule == "random" ? Schedule::random
                                            : Schedule::lazy;
     read.seed = number_setting("SEED", "0");
-    read.check = number_setting("CHECK", "0") != 0;
+    read.check = number_setting("CHECKING", "0") != 0;
     read.patience = std::atof(text_setting("PATIENCE", "5").c_str());
     read.stack_folders = list_setting("STACK_FOLDERS");
     read.fault = fault_named(text_setting("FAULT", ""));
