@@ -6,6 +6,7 @@ import ctypes
 import os
 from pathlib import Path
 
+from acl_sim.errors import SimulatorError
 from acl_sim.toolkit.installed import find_stack
 from acl_sim.toolkit.libraries import ATB, BRIDGE, COMPILED_OPERATORS, RUNTIME
 
@@ -23,6 +24,10 @@ def load_libraries(folder: Path) -> None:
     if stack := find_stack():
         ctypes.CDLL(str(stack.torch / "lib" / "libtorch_global_deps.so"), os.RTLD_GLOBAL)
         ctypes.CDLL(str(stack.torch / "lib" / "libtorch_cpu.so"))
+    dlopen = ctypes.CDLL(None).dlopen
+    dlopen.restype = ctypes.c_void_p
     linked = [folder / name for name in (RUNTIME, BRIDGE, ATB, COMPILED_OPERATORS)]
     for library in filter(Path.exists, [*linked, *sorted(folder.glob("*.so"))]):
-        ctypes.CDLL(str(library))
+        # CDLL binds at once, but the first few find some symbols only in the later ones.
+        if not dlopen(os.fsencode(library), os.RTLD_LAZY):
+            raise SimulatorError(f"cannot load {library}: start the program with `acl-sim run`")
