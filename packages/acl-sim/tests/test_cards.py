@@ -16,7 +16,7 @@ ORDER = """if True:
 @pytest.fixture(scope="module")
 def seen(simulator):
     options = ["--soc", "910_93", "--cards", "3", "--memory", "256M"]
-    return simulator.outcome("cards.py", *options, TASK_QUEUE_ENABLE="0")
+    return simulator.outcome("cards.py", "--no-check", *options, TASK_QUEUE_ENABLE="0")
 
 
 def test_the_options_describe_the_cards(seen):

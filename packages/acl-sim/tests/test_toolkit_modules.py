@@ -3,8 +3,8 @@
 import textwrap
 
 
-def printed_by(simulator, code):
-    done = simulator.python(textwrap.dedent(code))
+def printed_by(simulator, code, *options):
+    done = simulator.python(textwrap.dedent(code), *options)
     assert done.returncode == 0, done.stderr
     return done.stdout.splitlines()
 
@@ -31,6 +31,7 @@ def test_acl_copies_and_sets_memory_in_stream_order(simulator):
         print(acl.rt.set_device(99), acl.get_recent_err_msg() is not None)
         print(acl.rt.set_context(acl.rt.get_context()[0]), acl.get_soc_name())
         """,
+        "--no-check",
     )
     assert lines == ["b'abcd'", "b'xxcd'", "107001 True", "0 Ascend910B3"]
 

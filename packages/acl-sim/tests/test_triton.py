@@ -31,7 +31,8 @@ torch.npu.synchronize()
 def test_kernels_on_a_simulated_card(simulator, tmp_path):
     cases = Path(__file__).with_name("test_triton_kernels.py")
     done = simulator.command(
-        *("run", "--soc", "Ascend950", "--", sys.executable, "-m", "pytest", "-q", cases),
+        *("run", "--no-check", "--soc", "Ascend950", "--"),
+        *(sys.executable, "-m", "pytest", "-q", cases),
         *("-p", "no:cacheprovider", "-p", "no:logging", "--tb=short"),
         CI="true",  # torch is stricter there
         TORCHINDUCTOR_CACHE_DIR=str(tmp_path),
