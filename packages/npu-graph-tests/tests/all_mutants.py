@@ -7,4 +7,4 @@ from mutants import main
 from acl_sim.faults import all_faults
 
 if __name__ == "__main__":
-    sys.exit(main([name for name in all_faults() if not name.startswith("hccl-")]))
+    sys.exit(main([name for name in all_faults() if not name.startswith(("hccl-", "card-"))]))

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
+from acl_sim.management.root import node_variables
 from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
 from acl_sim.toolkit import PYTHON_FOLDER, build_toolkit
 from acl_sim.toolkit.custom import with_users_operators
@@ -43,6 +44,7 @@ def activate(
     return {
         **as_new_job(environment),
         **variables,
+        **node_variables(environment),
         "ACL_SIM_STACK_FOLDERS": ":".join(_stack_folders()),
         HOME_VARIABLE: str(home),
         "ASCEND_HOME_PATH": str(home),

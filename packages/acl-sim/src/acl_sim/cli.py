@@ -20,7 +20,7 @@ from acl_sim.settings import SETTINGS, variables_for_options
 
 BAD_USAGE = 2
 CANNOT_RUN = 3
-SEARCH_PATHS = ("LD_LIBRARY_PATH", "PYTHONPATH")
+SEARCH_PATHS = ("LD_LIBRARY_PATH", "PATH", "PYTHONPATH")
 FORMATS: dict[str, Callable[[Mapping[str, str]], str]] = {
     "shell": lambda variables: "\n".join(
         f"export {name}={shlex.quote(value)}" for name, value in variables.items()

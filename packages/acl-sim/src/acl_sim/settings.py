@@ -14,6 +14,7 @@ from acl_sim.check.suppressions import read_suppressions
 from acl_sim.chips import DEFAULT_CHIP, DEFAULT_DRIVER, GIB, MIB, find_chip, parse_driver
 from acl_sim.errors import SimulatorError
 from acl_sim.faults import all_faults
+from acl_sim.management.speeds import speed_variables
 
 MAX_CARDS = 16
 # Expandable segments reserve a card's whole memory for each stream, out of 128 TiB of addresses.
@@ -30,6 +31,13 @@ def _whole_number(least: int, most: int) -> Callable[[str], str]:
         return str(int(text))
 
     return parse
+
+
+def _card_list(text: str) -> str:
+    cards = [int(_whole_number(0, MAX_CARDS - 1)(word.strip())) for word in text.split(",")]
+    if len(set(cards)) < len(cards):
+        raise ValueError(f"{text!r} names a card twice")
+    return ",".join(map(str, sorted(cards)))
 
 
 def _size(text: str) -> str:
@@ -118,6 +126,7 @@ SETTINGS = {
     for setting in [
         Setting("soc", "NAME", lambda name: find_chip(name).name, f"the chip ({DEFAULT_CHIP})"),
         Setting("cards", "N", _whole_number(1, MAX_CARDS), "how many cards there are (1)"),
+        Setting("given_cards", "A,B", _card_list, "be a container that was given only these cards"),
         Setting("memory", "SIZE", _size, "each card's memory, such as 512M (the chip's own)"),
         Setting("driver", "VERSION", _driver, f"the driver's version ({DEFAULT_DRIVER})"),
         Setting("cann", "VERSION", parse_cann, f"CANN's version ({DEFAULT_CANN})"),
@@ -173,17 +182,20 @@ def variables_for_options(
 def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
     """What native/runtime/base/settings.cpp reads."""
     values = {name: _validate(name, text) for name, text in chosen.items()}
+    places = _card_places(values)
     for name in ("fault_card", "fault_peer"):
         flag = SETTINGS[name].flag
         if name in values and "fault" not in values:
             raise SimulatorError(f"{flag} needs --fault")
-        if int(values.get(name, 0)) >= int(values.get("cards", 1)):
+        if int(values.get(name, 0)) >= len(places):
             raise SimulatorError(f"{flag}: there is no card {values[name]}; see --cards")
     driver = values.get("driver", DEFAULT_DRIVER)
     chip = find_chip(values.get("soc", DEFAULT_CHIP))
     return {
         **{SETTINGS[name].variable: value for name, value in values.items()},
         CHECKING_VARIABLE: values.get("check", "1"),
+        **speed_variables(chip),
+        "ACL_SIM_CARD_PLACES": ":".join(places),
         "ACL_SIM_CHIP_NAME": chip.name,
         "ACL_SIM_MEMORY_BYTES": values.get("memory", str(chip.memory_bytes)),
         "ACL_SIM_CUBE_CORES": str(chip.cube_cores),
@@ -196,6 +208,15 @@ def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
         "ACL_SIM_CANN_VERSION": values.get("cann", DEFAULT_CANN),
         "ACL_SIM_ABSENT_FEATURES": ":".join(chip.absent_features(driver)),
     }
+
+
+def _card_places(values: Mapping[str, str]) -> list[str]:
+    """The node's own number of each card that a process finds."""
+    installed = [str(card) for card in range(int(values.get("cards", 1)))]
+    given = values["given_cards"].split(",") if "given_cards" in values else installed
+    if given[-1] not in installed:
+        raise SimulatorError(f"--given-cards: there is no card {given[-1]}; see --cards")
+    return given
 
 
 def _validate(name: str, text: str) -> str:

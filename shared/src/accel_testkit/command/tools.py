@@ -24,6 +24,8 @@ from accel_testkit.command.qualify import qualify
 from accel_testkit.command.signals import run_until_stopped
 from accel_testkit.errors import CommandError, Exit
 from accel_testkit.node.doctor import examine
+from accel_testkit.node.health.command import SUMMARY as CHECK_SUMMARY
+from accel_testkit.node.health.command import add_check_options
 from accel_testkit.reports.comparison import SLOWDOWN, compare, read_baseline, results_file
 from accel_testkit.reports.loading import load_report
 from accel_testkit.reports.merging import merge
@@ -51,6 +53,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_qualify_options(add_command("qualify", "run the doctor and every suite, on every card"))
 
+    add_check_options(add_command("check", CHECK_SUMMARY))
     doctor = add_command("doctor", "show what is installed here; exit 1 on a known problem")
     doctor.set_defaults(run=run_doctor)
 

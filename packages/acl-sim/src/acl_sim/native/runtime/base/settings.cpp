@@ -60,7 +60,7 @@ Fault fault_named(std::string wanted) {
 Settings read_settings() {
     Settings read;
     read.soc = text_setting("CHIP_NAME", "Ascend910B3");
-    read.installed_cards = number_setting("CARDS", "1");
+    read.installed_cards = std::max<int>(list_setting("CARD_PLACES").size(), 1);
     read.memory = number_setting("MEMORY_BYTES", "68719476736");
     read.cube_cores = number_setting("CUBE_CORES", "20");
     read.vector_cores = number_setting("VECTOR_CORES", "40");

@@ -1,0 +1,1 @@
+"""Reading the cards' health from their driver, and judging it. Never imports torch."""
