@@ -10,6 +10,21 @@ REPORT = """if True:
     installed = dict(line.split("=") for line in open(file).read().split())["version"]
     print(version.value.decode(), installed, hasattr(runtime, "aclmdlRIGetId"))
 """
+CODES = """if True:
+    from ctypes import CDLL, byref, c_size_t, c_void_p, create_string_buffer
+    runtime, pageable = CDLL("libascendcl.so"), create_string_buffer(8)
+    stream, block = c_void_p(), c_void_p()
+    runtime.aclrtSetDevice(0)
+    runtime.aclrtCreateStream(byref(stream))
+    runtime.aclrtMalloc(byref(block), c_size_t(8), 0)
+    runtime.aclmdlRICaptureBegin(stream, 0)
+
+    def upload(size, stream):
+        return runtime.aclrtMemcpyAsync(block, c_size_t(8), pageable, c_size_t(size), 1, stream)
+
+    no_output = runtime.aclmdlRICaptureEnd(stream, None)
+    print(upload(0, stream), upload(8, stream), upload(8, None), no_output)
+"""
 
 
 @pytest.mark.parametrize(
@@ -22,6 +37,15 @@ REPORT = """if True:
 )
 def test_the_library_and_the_install_file_agree(simulator, options, expected):
     done = simulator.python(REPORT, *options)
+    assert done.stdout.strip() == expected, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("version", "expected"),
+    [("9.0", "107000 107027 107030 100000"), ("9.1", "0 107000 107041 107000")],
+)
+def test_error_codes_follow_the_release(simulator, version, expected):
+    done = simulator.python(CODES, "--cann", version)
     assert done.stdout.strip() == expected, done.stderr
 
 

@@ -60,6 +60,42 @@ void test_the_shadow_against_every_record() {
     }
 }
 
+void test_clocks_against_plain_vectors() {
+    constexpr size_t slots = 200;
+    std::mt19937 random(3);
+    std::array<Clock, 5> clocks;
+    std::array<std::array<uint64_t, slots>, 5> plain = {};
+    for (uint64_t tick = 1; tick < 3000; ++tick) {
+        const size_t one = random() % 5, other = random() % 5;
+        if (random() % 8 > 0) {
+            const size_t slot = random() % std::min(tick, slots);
+            clocks[one].set(slot, plain[one][slot] = tick);
+            continue;
+        }
+        clocks[one].join(clocks[other]);
+        for (size_t slot = 0; slot < slots; ++slot) {
+            plain[one][slot] = std::max(plain[one][slot], plain[other][slot]);
+            for (size_t each = 0; each < 5; ++each) EXPECT(clocks[each][slot], plain[each][slot]);
+        }
+    }
+}
+
+// A write that follows others stands for them, but not for one that it does not follow.
+void test_the_shadow_keeps_an_unordered_touch() {
+    const auto write = [](size_t slot, uintptr_t address) {
+        return Touch{{slot, "", "", nullptr, 0}, {reinterpret_cast<void *>(address), 4}, true};
+    };
+    Shadow shadow;
+    Clock apart, chain;
+    apart.set(1, 1);
+    shadow.add(write(1, 4096), apart);
+    for (size_t slot = 2; slot < 6; ++slot) {
+        chain.set(slot, slot);
+        EXPECT(shadow.add(write(slot, 8192), chain).has_value(), false);
+    }
+    EXPECT(shadow.add(write(5, 4096), chain).has_value(), true);
+}
+
 void test_bad_memory_calls() {
     void *block = nullptr;
     char host[32] = {};
@@ -70,7 +106,7 @@ void test_bad_memory_calls() {
     };
     OK(upload(16, ACL_MEMCPY_HOST_TO_DEVICE));
     EXPECT(upload(17, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_RT_PARAM_INVALID);
-    EXPECT(upload(16, 99), ACL_ERROR_RT_PARAM_INVALID);
+    EXPECT(upload(16, 99), ACL_ERROR_INVALID_PARAM);
     OK(aclrtFree(block));
     EXPECT(upload(16, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_RT_PARAM_INVALID);
     EXPECT(aclrtFree(block), ACL_ERROR_RT_PARAM_INVALID);
@@ -80,7 +116,7 @@ void test_bad_memory_calls() {
 void test_capture_rules() {
     const TestStream first, second, side;
     void *graph = nullptr;
-    EXPECT(aclmdlRICaptureBegin(nullptr, 0), ACL_ERROR_RT_PARAM_INVALID);
+    EXPECT(aclmdlRICaptureBegin(nullptr, 0), ACL_ERROR_INVALID_PARAM);
     EXPECT(aclmdlRICaptureEnd(first, &graph), ACL_ERROR_RT_STREAM_NOT_CAPTURED);
     OK(aclmdlRICaptureBegin(first, 0));
     OK(aclmdlRICaptureGetInfo(first, nullptr, &graph));
@@ -94,6 +130,7 @@ void test_capture_rules() {
     EXPECT(make_wait(second, first), ACL_ERROR_STREAM_CAPTURE_CONFLICT);
     EXPECT(aclmdlRICaptureEnd(first, &graph), ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED);
     std::thread([&] {
+        OK(aclrtSetDevice(0));
         EXPECT(aclmdlRICaptureEnd(second, &graph), ACL_ERROR_RT_STREAM_CAPTURE_WRONG_THREAD);
     }).join();
 }
@@ -163,6 +200,8 @@ int main() {
     OK(aclrtSetDevice(0));
     test_footprints_against_every_byte();
     test_the_shadow_against_every_record();
+    test_clocks_against_plain_vectors();
+    test_the_shadow_keeps_an_unordered_touch();
     test_bad_memory_calls();
     test_capture_rules();
     test_streams_run_out_and_come_back();

@@ -24,6 +24,13 @@ struct TestStream {
     void *handle = nullptr;
 };
 
+struct TestEvent {
+    TestEvent() { OK(aclrtCreateEventExWithFlag(&handle, ACL_EVENT_SYNC)); }
+    ~TestEvent() { OK(aclrtDestroyEvent(handle)); }
+    operator void *() const { return handle; }
+    void *handle = nullptr;
+};
+
 struct Counter {
     Counter() {
         OK(aclrtMalloc(&address, sizeof(int), 0));

@@ -22,6 +22,15 @@ void finish_capture(void *stream) {
     OK(aclmdlRIDestroy(graph));
 }
 
+// Until its end, nothing shows that a capture is lost.
+void expect_invalidated(void *stream) {
+    void *graph = nullptr;
+    int status = 0;
+    OK(aclmdlRICaptureGetInfo(stream, &status, nullptr));
+    EXPECT(status, ACL_MODEL_RI_CAPTURE_STATUS_ACTIVE);
+    EXPECT(aclmdlRICaptureEnd(stream, &graph), ACL_ERROR_RT_STREAM_CAPTURE_INVALIDATED);
+}
+
 void test_a_task_group_counts_kernels() {
     const TestStream stream;
     const Counter counter;
@@ -34,7 +43,8 @@ void test_a_task_group_counts_kernels() {
 
     OK(aclmdlRICaptureTaskUpdateBegin(stream, group));
     EXPECT(counter.increment(stream, 3), ACL_ERROR_RT_INTERNAL_ERROR);
-    EXPECT(make_wait(stream, nullptr), ACL_ERROR_RT_TASK_TYPE_NOT_SUPPORT);
+    EXPECT(aclrtMemsetAsync(counter.address, 4, 0, 4, stream), ACL_ERROR_RT_TASK_TYPE_NOT_SUPPORT);
+    EXPECT(aclmdlRIExecuteAsync(graph, stream), ACL_ERROR_RT_TASK_TYPE_NOT_SUPPORT);
     OK(counter.increment(stream));
     EXPECT(aclmdlRICaptureTaskUpdateEnd(stream), ACL_ERROR_RT_INTERNAL_ERROR);
 
@@ -59,7 +69,35 @@ void test_a_task_group_holds_only_its_own_kernels() {
     EXPECT(counter.increment(side), ACL_ERROR_STREAM_TASK_GROUP_INTR);
     EXPECT(aclmdlRICaptureTaskGrpEnd(stream, &group), ACL_ERROR_STREAM_TASK_GROUP_INTR);
     OK(make_wait(stream, side));
+    expect_invalidated(stream);
+}
+
+void test_an_open_task_group_keeps_other_streams_out() {
+    const TestStream stream, side, late;
+    const TestEvent fork;
+    OK(aclmdlRICaptureBegin(stream, 0));
+    OK(aclrtRecordEvent(fork, stream));
+    OK(aclrtStreamWaitEvent(side, fork));
+    OK(aclmdlRICaptureTaskGrpBegin(stream));
+    EXPECT(aclmdlRICaptureTaskGrpBegin(side), ACL_ERROR_STREAM_TASK_GROUP_INTR);
+    EXPECT(aclrtStreamWaitEvent(late, fork), ACL_ERROR_RT_INTERNAL_ERROR);
+    expect_invalidated(stream);
+    // The stream remembers the group that was never ended.
+    OK(aclmdlRICaptureBegin(stream, 0));
+    EXPECT(aclmdlRICaptureTaskGrpBegin(stream), ACL_ERROR_STREAM_TASK_GROUP_STATUS);
     finish_capture(stream);
+}
+
+void test_an_event_stays_captured_until_the_capture_ends() {
+    const TestStream stream, outside;
+    const TestEvent event;
+    int status = 0;
+    OK(aclmdlRICaptureBegin(stream, 0));
+    OK(aclrtRecordEvent(event, stream));
+    OK(aclrtRecordEvent(event, outside));
+    EXPECT(aclrtQueryEventStatus(event, &status), ACL_ERROR_RT_EVENT_CAPTURED);
+    finish_capture(stream);
+    OK(aclrtSynchronizeEvent(event));
 }
 
 void test_a_side_stream_ends_in_a_record_that_is_waited_for() {
@@ -96,6 +134,9 @@ void test_kinds_of_event() {
     EXPECT(aclrtQueryEventWaitStatus(extended, &status), 207000);
     EXPECT(aclrtStreamWaitEvent(stream, timing_only), 207000);
     EXPECT(aclrtSynchronizeEventWithTimeout(extended, 0), ACL_ERROR_RT_PARAM_INVALID);
+    EXPECT(aclrtStreamWaitEvent(stream, plain), ACL_ERROR_RT_PARAM_INVALID);
+    OK(aclrtQueryEventStatus(plain, &status));
+    EXPECT(status, ACL_EVENT_RECORDED_STATUS_NOT_READY);
     OK(aclrtResetEvent(plain, stream));
     OK(aclrtQueryEventWaitStatus(plain, &status));
     OK(aclmdlRICaptureBegin(stream, 0));
@@ -162,9 +203,33 @@ void test_work_needs_its_own_context() {
     OK(aclrtSetDevice(1));
     EXPECT(counter.increment(stream), ACL_ERROR_RT_STREAM_CONTEXT);
     EXPECT(aclmdlRIExecuteAsync(graph, stream), ACL_ERROR_RT_MODEL_CONTEXT);
+    void *second = nullptr, *primary = nullptr;
+    OK(aclrtCreateContext(&second, 0));
+    EXPECT(counter.increment(stream), ACL_ERROR_RT_STREAM_CONTEXT);
+    EXPECT(aclrtDestroyStream(stream), ACL_ERROR_RT_STREAM_CONTEXT);
+    OK(aclrtSynchronizeStream(stream));
+    OK(aclrtDestroyContext(second));
+    EXPECT(aclrtSynchronizeStream(stream), ACL_ERROR_RT_CONTEXT_NULL);
     OK(aclrtSetDevice(0));
-    OK(aclrtResetDevice(0));
-    EXPECT(aclmdlRIDestroy(graph), ACL_ERROR_RT_CONTEXT_NULL);
+    OK(aclrtGetCurrentContext(&primary));
+    EXPECT(aclrtDestroyContext(primary), ACL_ERROR_RT_CONTEXT_NULL);
+    OK(aclmdlRIDestroy(graph));
+}
+
+void test_a_card_ends_after_as_many_resets_as_it_was_set() {
+    while (aclrtResetDevice(1) == ACL_SUCCESS) {
+    }
+    EXPECT(aclrtGetLastError(0), ACL_ERROR_RT_CONTEXT_RELEASE_ERROR);
+    void *stream = nullptr;
+    OK(aclrtSetDevice(1));
+    OK(aclrtSetDevice(1));
+    OK(aclrtCreateStream(&stream));
+    OK(aclrtResetDevice(1));
+    OK(aclrtSynchronizeStream(stream));
+    OK(aclrtResetDevice(1));
+    EXPECT(aclrtSynchronizeDevice(), ACL_ERROR_RT_CONTEXT_NULL);
+    OK(aclrtSetDevice(1));
+    EXPECT(aclrtSynchronizeStream(stream), ACL_ERROR_RT_INVALID_HANDLE);
     OK(aclrtSetDevice(0));
 }
 
@@ -182,6 +247,7 @@ void test_a_failure_stops_the_card_only_if_asked() {
     OK(aclrtSynchronizeStream(stream));
 
     OK(aclrtSetStreamFailureMode(stream, ACL_STOP_ON_FAILURE));
+    EXPECT(aclrtSetStreamFailureMode(stream, ACL_CONTINUE_ON_FAILURE), 207000);
     launch_failing();
     EXPECT(aclrtSynchronizeStream(stream), ACL_ERROR_RT_VECTOR_CORE_EXCEPTION);
     EXPECT(counter.increment(other), ACL_ERROR_RT_VECTOR_CORE_EXCEPTION);
@@ -195,11 +261,14 @@ void test_the_vendors_rules() {
     test_a_task_group_holds_only_its_own_kernels();
     test_a_side_stream_ends_in_a_record_that_is_waited_for();
     test_only_older_drivers_take_queues_at_capture();
+    test_an_open_task_group_keeps_other_streams_out();
+    test_an_event_stays_captured_until_the_capture_ends();
     test_kinds_of_event();
     test_directions_of_copies();
     test_the_two_kinds_of_callback_do_not_mix();
     test_a_full_stream_blocks_the_host();
     test_work_needs_its_own_context();
+    test_a_card_ends_after_as_many_resets_as_it_was_set();
     test_a_failure_stops_the_card_only_if_asked();
 }
 

@@ -180,6 +180,7 @@ ACL_API int aclopCompileAndExecute(const char *type, int input_count, TensorDesc
     // A private format keeps the plain layout here, followed by its padding, so a change is a copy.
     if (std::string_view(type) == "Identity" && inputs[0]->type == outputs[0]->type) {
         const size_t size = std::min(sources[0]->size, targets[0]->size);
+        if (size == 0) return 0;
         return aclrtMemcpyAsync(targets[0]->data, size, sources[0]->data, size, ACL_MEMCPY_DEFAULT,
                                 stream);
     }

@@ -3,6 +3,7 @@
 
 #include "runtime/api/objects.h"
 #include "runtime/base/python.h"
+#include "runtime/base/settings.h"
 #include "runtime/device/races.h"
 #include "runtime/device/work.h"
 
@@ -21,19 +22,27 @@ bool is_pageable(const void *address) {
     return !Memory::is_device_address(address) && !memory().find(address);
 }
 
+// Older releases refuse a copy or fill of no bytes.
+bool succeeds_at_once(size_t size) { return size == 0 && settings().cann >= Cann::v9_1; }
+
+void validate_size(size_t size, size_t capacity) {
+    require(size > 0, ACL_ERROR_RT_PARAM_INVALID, "the size is zero");
+    require(size <= capacity, ACL_ERROR_RT_PARAM_INVALID, "the destination is too short");
+}
+
 void validate_range(const void *address, size_t size, const Actor &actor) {
-    require(address, ACL_ERROR_RT_PARAM_INVALID, "an address is null");
     if (!is_pageable(address)) memory().holding({address, size}, actor);
 }
 
 void validate(const Transfer &transfer, const Actor &actor) {
-    require(transfer.size <= transfer.capacity, ACL_ERROR_RT_PARAM_INVALID,
-            "the copy is longer than its destination");
+    require_given(transfer.to, "the destination");
+    require_given(transfer.from, "the source");
+    require(transfer.kind >= ACL_MEMCPY_HOST_TO_HOST &&
+                transfer.kind <= ACL_MEMCPY_HOST_TO_BUF_TO_DEVICE,
+            ACL_ERROR_INVALID_PARAM, "the kind of copy is unknown");
+    validate_size(transfer.size, transfer.capacity);
     validate_range(transfer.to, transfer.size, actor);
     validate_range(transfer.from, transfer.size, actor);
-    require(transfer.kind >= ACL_MEMCPY_HOST_TO_HOST &&
-                transfer.kind <= ACL_MEMCPY_INTER_DEVICE_TO_DEVICE,
-            ACL_ERROR_RT_PARAM_INVALID, "the kind of copy is unknown");
 }
 
 // The runtime corrects the direction where it knows both addresses, and checks it otherwise.
@@ -73,9 +82,10 @@ void copy_now(const Transfer &transfer, const Actor &host) {
 int copy(const char *call, const Transfer &transfer) {
     const char *call_site = aclsimCallSite();
     return enter(call, [&] {
-        require_unsafe_calls_allowed();
-        if (transfer.size == 0) return;
+        if (succeeds_at_once(transfer.size)) return;
         validate(transfer, host_actor(call, call_site));
+        if (transfer.to == transfer.from) return;
+        require_unsafe_calls_allowed();
         require_card_not_stopped(transfer.from);
         require_card_not_stopped(transfer.to);
         copy_now(transfer, host_actor(call, call_site));
@@ -86,20 +96,24 @@ int copy_async(const char *call, const Transfer &transfer, void *handle) {
     const HandedCall handed;
     const char *call_site = handed.call_site;
     return enter(call, [&](Lock &lock) {
-        const auto stream = working_stream_at(handle);
-        if (transfer.size == 0) return;
+        if (succeeds_at_once(transfer.size)) return;
         validate(transfer, host_actor(call, call_site));
+        current_context();
         validate_asynchronous_direction(transfer);
         if (transfer.to == transfer.from) return;
         if (!is_pageable(transfer.to) && !is_pageable(transfer.from)) {
             const auto copy = make_copy(transfer.to, transfer.from, transfer.size, call_site);
-            return submit(*stream, copy, lock);
+            return submit(*working_stream_at(handle), copy, lock);
         }
         // The card cannot reach pageable memory, so the call turns synchronous.
-        require(!stream->capture, ACL_ERROR_RT_PARAM_INVALID,
+        const auto stream = stream_at(handle);
+        const bool has_own_codes = settings().cann >= Cann::v9_1;
+        require(!stream->capture,
+                has_own_codes ? ACL_ERROR_RT_PARAM_INVALID : ACL_ERROR_RT_STREAM_CAPTURED,
                 "a copy of pageable memory cannot be captured; pin the memory");
         synchronize(*stream, lock);
-        require_unsafe_calls_allowed(ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC);
+        require_unsafe_calls_allowed(has_own_codes ? ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC
+                                                   : ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT);
         copy_now(transfer, host_actor(call, call_site));
     });
 }
@@ -151,20 +165,20 @@ ACL_API int aclrtMemcpyBatchAsync(void **to, size_t *capacities, void **from, si
 
 ACL_API int aclrtMemset(void *to, size_t capacity, int32_t value, size_t size) {
     return enter(__func__, [&, call = __func__] {
-        require_unsafe_calls_allowed();
-        require(to && size <= capacity, ACL_ERROR_RT_PARAM_INVALID,
-                "the fill is longer than its destination");
-        if (size > 0)
-            std::memset(touch_from_host(to, size, true, host_actor(call, nullptr)), value, size);
+        if (succeeds_at_once(size)) return;
+        require_given(to, "the destination");
+        if (size > 0) require_unsafe_calls_allowed();
+        validate_size(size, capacity);
+        std::memset(touch_from_host(to, size, true, host_actor(call, nullptr)), value, size);
     });
 }
 
 ACL_API int aclrtMemsetAsync(void *to, size_t capacity, int32_t value, size_t size, void *stream) {
     const char *call_site = aclsimCallSite();
     return enter(__func__, [&, call = __func__](Lock &lock) {
-        require(size <= capacity, ACL_ERROR_RT_PARAM_INVALID,
-                "the fill is longer than its destination");
-        if (size == 0) return;
+        if (succeeds_at_once(size)) return;
+        require_given(to, "the destination");
+        validate_size(size, capacity);
         memory().holding({to, size}, host_actor(call, call_site));
         submit(*working_stream_at(stream), make_fill(to, value, size, call_site), lock);
     });

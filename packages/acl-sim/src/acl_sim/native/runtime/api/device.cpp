@@ -1,4 +1,4 @@
-// Start-up, cards and contexts.
+// Start-up, and what the cards say of themselves.
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -12,20 +12,7 @@
 namespace aclsim {
 namespace {
 
-thread_local int thread_device = -1;
 bool is_initialised = false;
-
-void activate(int device) {
-    card_at(device).is_active = true;
-    thread_device = device;
-}
-
-int device_of_context(void *context) {
-    for (size_t device = 0; device < objects().cards.size(); ++device) {
-        if (context == &card_at(device)) return device;
-    }
-    fail(ACL_ERROR_RT_CONTEXT_NULL, context, " is not a context");
-}
 
 // A preloaded hook finds the real function with RTLD_NEXT, which searches the global scope only.
 // Python loads torch_npu locally, so something in CANN is assumed to make the library global.
@@ -72,12 +59,6 @@ Card &card_at(int device) {
     return cards[device];
 }
 
-int current_device() {
-    if (thread_device < 0 && objects().default_card) activate(*objects().default_card);
-    require(thread_device >= 0, ACL_ERROR_RT_CONTEXT_NULL, "this thread has no current card");
-    return thread_device;
-}
-
 void require_feature(bool is_present, const char *feature) {
     if (is_present) return;
     fail(ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "an ", settings().soc, " with driver ",
@@ -95,14 +76,15 @@ ACL_API int aclInit(const char *configuration) {
 
 ACL_API int aclFinalize() {
     return enter(__func__, [&](Lock &lock) {
-        scheduler().try_to_reach(scheduler().all_work(), lock, false);  // it may hold findings
+        // Work that was put off may hold findings.
+        scheduler().try_to_reach(scheduler().all_work(), lock, HostCode::leave);
         is_initialised = false;
     });
 }
 
 ACL_API int aclsimSettle() {
     return enter(__func__, [&](Lock &lock) {
-        scheduler().try_to_reach(scheduler().all_work(), lock);
+        scheduler().try_to_reach(scheduler().all_work(), lock, HostCode::run);
         Clock all;
         for (const auto &[handle, stream] : objects().streams) all.join(stream->queue->clock);
         scheduler().host_has_seen(all);
@@ -123,54 +105,6 @@ ACL_API int aclrtGetDeviceCount(uint32_t *count) {
 // The driver's count, which torch_npu reads so as not to fix the visible cards too soon.
 ACL_API int drvGetDevNum(uint32_t *count) {
     return enter(__func__, [&] { output(count) = settings().installed_cards; });
-}
-
-ACL_API int aclrtSetDevice(int32_t device) {
-    return enter(__func__, [&] { activate(device); });
-}
-
-ACL_API int aclrtGetDevice(int32_t *device) {
-    return enter(__func__, [&] {
-        const auto &default_card = objects().default_card;
-        output(device) = thread_device < 0 && default_card ? *default_card : current_device();
-    });
-}
-
-ACL_API int aclrtResetDevice(int32_t device) {
-    return enter(__func__, [&](Lock &lock) {
-        card_at(device).is_active = false;
-        const bool has_graphs = objects().graphs.begin() != objects().graphs.end();
-        if (has_graphs && planted(Fault::crash_at_exit, device)) std::abort();
-        scheduler().try_to_reach(scheduler().all_work(device), lock, false);
-        scheduler().reset_card(device);
-        if (thread_device == device) thread_device = -1;
-    });
-}
-
-// All contexts of a card are the same one.
-ACL_API int aclrtCreateContext(void **context, int32_t device) {
-    return enter(__func__, [&] {
-        output(context) = &card_at(device);
-        activate(device);
-    });
-}
-
-ACL_API int aclrtDestroyContext(void *context) {
-    return enter(__func__, [&] {
-        if (device_of_context(context) == thread_device) thread_device = -1;
-    });
-}
-
-ACL_API int aclrtGetCurrentContext(void **context) {
-    return enter(__func__, [&] { output(context) = &card_at(current_device()); });
-}
-
-ACL_API int aclrtSetCurrentContext(void *context) {
-    return enter(__func__, [&] { activate(device_of_context(context)); });
-}
-
-ACL_API int aclrtGetPrimaryCtxState(int32_t device, uint32_t *, int32_t *active) {
-    return enter(__func__, [&] { output(active) = card_at(device).is_active; });
 }
 
 ACL_API int aclrtGetDeviceInfo(uint32_t device, int which, int64_t *value) {
@@ -200,6 +134,14 @@ ACL_API int aclrtGetLogicDevIdByUserDevId(int32_t device, int32_t *physical) {
     return enter(__func__, [&] {
         card_at(device);
         output(physical) = visible_cards()[device];
+    });
+}
+
+// Despite its name it takes the program's own number for the card, as CANN's does.
+ACL_API int aclrtGetPhyDevIdByLogicDevId(int32_t device, int32_t *place) {
+    return enter(__func__, [&] {
+        card_at(device);
+        output(place) = place_of(device);
     });
 }
 

@@ -17,6 +17,11 @@ constexpr uint32_t ordinary_flags =
     ACL_EVENT_SYNC | ACL_EVENT_CAPTURE_STREAM_PROGRESS | default_sync_flag | ACL_EVENT_TIME_LINE;
 constexpr size_t destroyed_events_remembered = 4096;
 
+bool has_ended(const std::weak_ptr<Graph> &capture) {
+    const auto graph = capture.lock();
+    return !graph || !graph->is_capturing;
+}
+
 struct Event {
     int device;
     uint32_t flags;
@@ -24,8 +29,10 @@ struct Event {
     const void *word = nullptr;  // external events only
     std::shared_ptr<Mark> mark = nullptr;
     uint64_t record_number = 0;
-    std::weak_ptr<Graph> graph = {};
-    size_t record = 0;
+    bool was_reset = false;
+    // The captures that have recorded it, the latest last, and its record in that one.
+    std::vector<std::weak_ptr<Graph>> captures = {};
+    std::optional<size_t> record = {};
     std::shared_ptr<SharedEvent> shared = nullptr;
 
     bool can_be_waited_for() const {
@@ -33,17 +40,23 @@ struct Event {
     }
     bool is_recorded_elsewhere() const { return shared && !shared->was_last_recorded_here(); }
 
-    // The capture under way in which it was last recorded.
+    // It stays captured, however it is recorded meanwhile, until one of those captures ends.
     std::shared_ptr<Graph> capture() const {
-        const auto found = graph.lock();
-        return found && objects().captures.count(found) ? found : nullptr;
+        if (captures.empty() || std::any_of(captures.begin(), captures.end(), has_ended)) return {};
+        return captures.back().lock();
+    }
+    void enter_capture(const std::shared_ptr<Graph> &graph) {
+        const auto is_spent = [&](auto &each) { return has_ended(each) || each.lock() == graph; };
+        captures.erase(std::remove_if(captures.begin(), captures.end(), is_spent), captures.end());
+        captures.push_back(graph);
+        record.reset();
     }
 };
 
 uint64_t records_made = 0;
 
 Handles<Event> &events() {
-    static auto &handles = *new Handles<Event>("event", ACL_ERROR_RT_INVALID_HANDLE);
+    static auto &handles = *new Handles<Event>("event");
     return handles;
 }
 
@@ -80,25 +93,41 @@ std::shared_ptr<Event> event_to_wait_for(void *handle, const Stream &stream) {
     return events().at(handle);
 }
 
+void require_not_captured(const Event &event) {
+    require(!event.capture() || planted(Fault::accept_captured_event, event.device),
+            ACL_ERROR_RT_EVENT_CAPTURED, "the event was recorded in a capture that is under way");
+}
+
 std::shared_ptr<Event> event_for_host(void *handle) {
     auto event = events().at(handle);
-    require(!event->capture() || planted(Fault::accept_captured_event, event->device),
-            ACL_ERROR_RT_EVENT_CAPTURED, "the event was recorded in a capture that is under way");
+    require_not_captured(*event);
     require(!event->word, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
             "the host cannot observe an external event");
     return event;
 }
 
-std::chrono::steady_clock::time_point time_of(void *handle) {
-    const auto event = event_for_host(handle);
-    require(!(event->flags & ACL_EVENT_IPC), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
-            "an interprocess event has no time");
-    require(event->mark != nullptr, ACL_ERROR_RT_INTERNAL_ERROR, "the event was never recorded");
-    require(event->flags & ACL_EVENT_TIME_LINE, ACL_ERROR_RT_PARAM_INVALID,
-            "the event was created without timing");
-    require(!event->mark->outstanding(), ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID,
-            "the event has not completed");
-    return event->mark->time;
+// Each check is made of all the events before the next.
+std::vector<std::chrono::steady_clock::time_point> times_of(const std::vector<void *> &handles) {
+    for (void *handle : handles) events().at(handle);
+    for (void *handle : handles) require_not_captured(*events().at(handle));
+    for (void *handle : handles) {
+        require(!(events().at(handle)->flags & (ACL_EVENT_EXTERNAL | ACL_EVENT_IPC)),
+                ACL_ERROR_RT_FEATURE_NOT_SUPPORT, "an external or interprocess event has no time");
+    }
+    for (void *handle : handles) {
+        require(events().at(handle)->mark != nullptr, ACL_ERROR_RT_INTERNAL_ERROR,
+                "the event was never recorded");
+    }
+    std::vector<std::chrono::steady_clock::time_point> times;
+    for (void *handle : handles) {
+        const auto event = events().at(handle);
+        require(event->flags & ACL_EVENT_TIME_LINE, ACL_ERROR_RT_PARAM_INVALID,
+                "the event was created without timing");
+        require(!event->mark->outstanding(), ACL_ERROR_RT_EVENT_TIMESTAMP_INVALID,
+                "the event has not completed");
+        times.push_back(event->mark->time);
+    }
+    return times;
 }
 
 bool is_complete(const Event &event, Lock &lock) {
@@ -120,12 +149,29 @@ void require_capturable(const Event &event) {
             "an interprocess event cannot be captured");
 }
 
+void require_sync_flag(const Event &event) {
+    require(event.can_be_waited_for(), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+            "the event was created without ACL_EVENT_SYNC");
+}
+
 void record_in_capture(Stream &stream, Event &event) {
     require_capturable(event);
     if (!event.can_be_waited_for()) return;  // the runtime drops it, with a warning
-    require_valid_capture(stream);
-    event.graph = stream.capture;
+    event.enter_capture(stream.capture);
+    try {
+        require_task_groups_allow(stream, false);
+    } catch (const Failure &failure) {
+        stream.capture->invalidate(failure.message);
+        throw;
+    }
     event.record = stream.capture->add_record(stream.lane);
+}
+
+void join_capture(Stream &stream, const std::shared_ptr<Graph> &graph) {
+    graph->require_valid(ACL_ERROR_RT_INTERNAL_ERROR);
+    stream.lane = graph->add_lane(*stream.queue);
+    stream.capture = graph;
+    graph->spans_cards |= stream.device() != graph->device;
 }
 
 // Waiting on a captured event is what draws a stream into the capture.
@@ -133,24 +179,35 @@ void wait_in_capture(Stream &stream, const Event &event, const std::shared_ptr<G
     require(!stream.is_default, ACL_ERROR_RT_STREAM_CAPTURE_IMPLICIT,
             "the default stream cannot be captured");
     try {
-        require(stream.device() == graph->device, ACL_ERROR_RT_STREAM_CONTEXT,
-                "a capture cannot span cards");
-        require(!stream.capture || stream.capture == graph, ACL_ERROR_STREAM_CAPTURE_CONFLICT,
+        if (!stream.capture) join_capture(stream, graph);
+        require(stream.capture == graph, ACL_ERROR_STREAM_CAPTURE_CONFLICT,
                 "the event belongs to another capture");
-        if (!stream.capture) stream.lane = graph->add_lane(*stream.queue);
-    } catch (const Failure &) {
-        graph->state = Graph::State::invalidated;
-        if (stream.capture) stream.capture->state = Graph::State::invalidated;
+        require_task_groups_allow(stream, false);
+    } catch (const Failure &failure) {
+        graph->invalidate(failure.message);
+        if (stream.capture) stream.capture->invalidate(failure.message);
         throw;
     }
-    stream.capture = graph;
-    require_valid_capture(stream);
-    graph->add_wait(stream.lane, event.record);
+    if (event.record) graph->add_wait(stream.lane, *event.record);
 }
 
-bool fault_drops_wait(const Event &event, int device) {
-    return planted(Fault::drop_wait, device) ||
-           (planted(Fault::event_ids_wrap, device) && records_made - event.record_number > 1024);
+// Otherwise the runtime returns at once, so not even an update minds.
+bool wait_is_a_task(const Stream &stream, const Event &event) {
+    const auto position = event.mark ? event.mark->outstanding() : std::nullopt;
+    if (event.is_extended) return position && position->queue != stream.queue;
+    return position || event.was_reset || event.flags & ACL_EVENT_SYNC;
+}
+
+void wait_outside_capture(Stream &stream, const Event &event, Lock &lock) {
+    if (event.is_recorded_elsewhere()) return submit(stream, event.shared->make_wait(), lock);
+    require(event.mark || event.is_extended || event.flags & ACL_EVENT_SYNC,
+            ACL_ERROR_RT_PARAM_INVALID, "the event was never recorded");
+    if (wait_is_a_task(stream, event)) require_task_groups_allow(stream, false);
+    if (!event.mark || planted(Fault::drop_wait, stream.device())) return;
+    const bool is_old = records_made - event.record_number > 1024;
+    if (is_old && planted(Fault::event_ids_wrap, stream.device())) return;
+    issue_wait(*stream.queue, event.mark);
+    scheduler().advance(*stream.queue, lock);
 }
 
 void validate_flags(uint32_t flags, bool is_extended) {
@@ -162,9 +219,12 @@ void validate_flags(uint32_t flags, bool is_extended) {
         require_feature(settings().features.ipc_events, "interprocess events");
         require(is_extended, ACL_ERROR_RT_PARAM_INVALID,
                 "an interprocess event needs aclrtCreateEventExWithFlag");
-    } else if (is_extended) {
+    } else if (flags == ACL_EVENT_EXTERNAL) {
+        require(!is_extended, ACL_ERROR_RT_PARAM_INVALID,
+                "an external event needs aclrtCreateEventWithFlag");
+    } else {
         require(flags != 0 && !(flags & ~ordinary_flags), ACL_ERROR_RT_PARAM_INVALID,
-                "the flags are not valid for aclrtCreateEventExWithFlag");
+                "the flags are not valid");
     }
 }
 
@@ -183,6 +243,7 @@ int create_event(const char *call, void **handle, uint32_t flags, bool is_extend
 
 int synchronize_event(const char *call, void *handle, int timeout_ms) {
     return enter(call, [&](Lock &lock) {
+        require_given(handle, "the event");
         require_valid_timeout(timeout_ms);
         const auto event = event_for_host(handle);
         if (event->is_recorded_elsewhere()) {
@@ -233,10 +294,10 @@ ACL_API int aclrtRecordEvent(void *handle, void *stream_handle) {
     return enter(__func__, [&](Lock &lock) {
         const auto event = events().at(handle);
         const auto stream = working_stream_at(stream_handle);
-        require_task_groups_allow(*stream, false);
         if (event->word) return submit(*stream, make_word_write(event->word, 1), lock);
         if (stream->capture) return record_in_capture(*stream, *event);
-        event->graph.reset();
+        require_task_groups_allow(*stream, false);
+        event->was_reset = false;
         if (event->mark && planted(Fault::stale_event, event->device)) return;
         if (event->shared) event->shared->record(*stream->queue);
         event->mark = issue_mark(*stream->queue);
@@ -247,11 +308,10 @@ ACL_API int aclrtRecordEvent(void *handle, void *stream_handle) {
 
 ACL_API int aclrtStreamWaitEvent(void *stream_handle, void *handle) {
     return enter(__func__, [&](Lock &lock) {
+        require_given(handle, "the event");
+        const auto event = event_to_wait_for(handle, *stream_at(stream_handle));
+        require_sync_flag(*event);
         const auto stream = working_stream_at(stream_handle);
-        const auto event = event_to_wait_for(handle, *stream);
-        require(event->can_be_waited_for(), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
-                "the event was created without ACL_EVENT_SYNC");
-        require_task_groups_allow(*stream, false);
         if (event->word) {
             submit(*stream, make_word_wait(event->word, 1, ACL_STREAM_WAIT_VALUE_EQ, nullptr),
                    lock);
@@ -261,11 +321,8 @@ ACL_API int aclrtStreamWaitEvent(void *stream_handle, void *handle) {
             require_capturable(*event);
             require(!event->mark || planted(Fault::accept_outside_event, event->device),
                     ACL_ERROR_RT_CAPTURE_DEPENDENCY, "the event was recorded outside this capture");
-        } else if (event->is_recorded_elsewhere()) {
-            submit(*stream, event->shared->make_wait(), lock);
-        } else if (event->mark && !fault_drops_wait(*event, stream->device())) {
-            issue_wait(*stream->queue, event->mark);
-            scheduler().advance(*stream->queue, lock);
+        } else {
+            wait_outside_capture(*stream, *event, lock);
         }
     });
 }
@@ -273,14 +330,15 @@ ACL_API int aclrtStreamWaitEvent(void *stream_handle, void *handle) {
 ACL_API int aclrtResetEvent(void *handle, void *stream_handle) {
     return enter(__func__, [&](Lock &lock) {
         const auto event = events().at(handle);
-        const auto stream = working_stream_at(stream_handle);
-        if (event->word) return submit(*stream, make_word_write(event->word, 0), lock);
+        require_sync_flag(*event);
+        current_context();
         require(!event->is_extended, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
                 "an event from aclrtCreateEventExWithFlag cannot be reset");
-        require(event->can_be_waited_for(), ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
-                "the event was created without ACL_EVENT_SYNC");
+        const auto stream = working_stream_at(stream_handle);
+        if (event->word) return submit(*stream, make_word_write(event->word, 0), lock);
         if (stream->capture) require_capturable(*event);
-        event->mark = nullptr;
+        require_task_groups_allow(*stream, false);
+        event->was_reset = true;
     });
 }
 
@@ -292,9 +350,11 @@ ACL_API int aclrtSynchronizeEventWithTimeout(void *handle, int32_t timeout_ms) {
 
 ACL_API int aclrtQueryEventStatus(void *handle, int *status) {
     return enter(__func__, [&](Lock &lock) {
-        output(status) = is_complete(*event_for_host(handle), lock)
-                             ? ACL_EVENT_RECORDED_STATUS_COMPLETE
-                             : ACL_EVENT_RECORDED_STATUS_NOT_READY;
+        int &result = output(status);
+        const auto event = event_for_host(handle);
+        // Only an extended event counts as complete before its first record.
+        const bool is_done = (event->mark || event->is_extended) && is_complete(*event, lock);
+        result = is_done ? ACL_EVENT_RECORDED_STATUS_COMPLETE : ACL_EVENT_RECORDED_STATUS_NOT_READY;
     });
 }
 
@@ -310,14 +370,16 @@ ACL_API int aclrtQueryEventWaitStatus(void *handle, int *status) {
 
 ACL_API int aclrtEventElapsedTime(float *milliseconds, void *start, void *end) {
     return enter(__func__, [&] {
-        output(milliseconds) =
-            std::chrono::duration<float, std::milli>(time_of(end) - time_of(start)).count();
+        float &result = output(milliseconds);
+        const auto times = times_of({start, end});
+        result = std::chrono::duration<float, std::milli>(times[1] - times[0]).count();
     });
 }
 
 ACL_API int aclrtEventGetTimestamp(void *handle, uint64_t *microseconds) {
     return enter(__func__, [&] {
-        output(microseconds) = time_of(handle).time_since_epoch() / std::chrono::microseconds(1);
+        uint64_t &result = output(microseconds);
+        result = times_of({handle})[0].time_since_epoch() / std::chrono::microseconds(1);
     });
 }
 
@@ -350,6 +412,7 @@ ACL_API int aclrtIpcOpenEventHandle(aclrtIpcEventHandle shareable, void **handle
 
 ACL_API int aclrtValueWrite(void *word, uint64_t value, uint32_t, void *stream) {
     return enter(__func__, [&](Lock &lock) {
+        require_given(word, "the address");
         require_feature(settings().features.value_waits, "waits on memory");
         submit(*working_stream_at(stream), make_word_write(word, value), lock);
     });
@@ -358,6 +421,7 @@ ACL_API int aclrtValueWrite(void *word, uint64_t value, uint32_t, void *stream) 
 ACL_API int aclrtValueWait(void *word, uint64_t value, uint32_t comparison, void *stream) {
     const char *call_site = aclsimCallSite();
     return enter(__func__, [&](Lock &lock) {
+        require_given(word, "the address");
         require_feature(settings().features.value_waits, "waits on memory");
         submit(*working_stream_at(stream), make_word_wait(word, value, comparison, call_site),
                lock);

@@ -23,22 +23,26 @@ std::multimap<std::string, void *> &imported_keys() {
 }
 
 Handles<PhysicalMemory> &physical_handles() {
-    static auto &handles =
-        *new Handles<PhysicalMemory>("physical memory handle", ACL_ERROR_RT_INVALID_HANDLE);
+    static auto &handles = *new Handles<PhysicalMemory>("physical memory handle");
     return handles;
 }
+
+void require_size(size_t size) { require(size > 0, ACL_ERROR_INVALID_PARAM, "the size is zero"); }
 
 int allocate(const char *call, void **address, size_t size, bool on_card) {
     return enter(call, [&] {
         void *&result = output(address);
-        result = reinterpret_cast<void *>(
-            memory().allocate(on_card ? current_device() : on_host, size).begin);
+        require_size(size);
+        const int device = current_device();  // pinned memory needs a card too
+        result =
+            reinterpret_cast<void *>(memory().allocate(on_card ? device : on_host, size).begin);
     });
 }
 
 // CANN frees at once, and does not wait for the work that uses the memory.
 int release(const char *call, void *address, Region::Kind kind) {
     return enter(call, [&] {
+        require_given(address, "the address");
         Region &region = memory().starting_at(address, kind);
         check_host_access(region, {address, region.size}, true, host_actor(call, nullptr));
         memory().release(region, call);
@@ -71,6 +75,8 @@ ACL_API int aclrtFreeHost(void *address) {
 
 ACL_API int aclrtHostRegisterV2(void *address, uint64_t size, uint32_t) {
     return enter(__func__, [&] {
+        require_given(address, "the address");
+        require_size(size);
         const Region *region = memory().find(address);
         const bool is_pinned = region && region->kind == Region::Kind::pinned && !region->freed;
         if (!is_pinned) memory().register_host(address, size);
@@ -126,6 +132,7 @@ ACL_API int aclrtReserveMemAddress(void **address, size_t size, size_t, void *wa
     if (wanted) return aclsimNotModelled("reserving a chosen address");
     return enter(__func__, [&] {
         void *&result = output(address);
+        require_size(size);
         result = reinterpret_cast<void *>(memory().reserve(size).begin);
     });
 }
@@ -140,7 +147,8 @@ ACL_API int aclrtMallocPhysical(void **handle, size_t size, const aclrtPhysicalM
         return aclsimNotModelled("physical memory on the host (pin_memory_expandable_segments)");
     }
     return enter(__func__, [&] {
-        require(properties, ACL_ERROR_RT_PARAM_INVALID, "the properties are null");
+        require_given(properties, "the description");
+        require_size(size);
         card_at(properties->location.id);
         void *&result = output(handle);
         result =
@@ -151,7 +159,7 @@ ACL_API int aclrtMallocPhysical(void **handle, size_t size, const aclrtPhysicalM
 ACL_API int aclrtMemGetAllocationGranularity(const aclrtPhysicalMemProp *properties, int option,
                                              size_t *granularity) {
     return enter(__func__, [&] {
-        require(properties, ACL_ERROR_RT_PARAM_INVALID, "the properties are null");
+        require_given(properties, "the description");
         require(option >= 0 && option <= ACL_RT_MEM_ALLOC_GRANULARITY_RECOMMENDED,
                 ACL_ERROR_RT_PARAM_INVALID, "the kind of granularity is unknown");
         output(granularity) = huge_page_bytes;
@@ -167,6 +175,8 @@ ACL_API int aclrtFreePhysical(void *handle) {
 
 ACL_API int aclrtMapMem(void *address, size_t size, size_t offset, void *handle, uint64_t) {
     return enter(__func__, [&] {
+        require_given(address, "the address");
+        require_size(size);
         require(offset == 0, ACL_ERROR_RT_PARAM_INVALID, "the offset must be zero");
         memory().map(address, size, physical_handles().at(handle));
     });
@@ -174,6 +184,7 @@ ACL_API int aclrtMapMem(void *address, size_t size, size_t offset, void *handle,
 
 ACL_API int aclrtUnmapMem(void *address) {
     return enter(__func__, [&, call = __func__] {
+        require_given(address, "the address");
         Region *region = memory().find(address);
         require(region, ACL_ERROR_RT_PARAM_INVALID, "the address is not inside a reservation");
         const uint64_t size = memory().unmap(*region, reinterpret_cast<uintptr_t>(address));
@@ -202,7 +213,7 @@ ACL_API int aclrtIpcMemGetExportKey(void *address, size_t size, char *key, size_
 ACL_API int aclrtIpcMemImportByKey(void **address, const char *key, uint64_t) {
     return enter(__func__, [&] {
         void *&result = output(address);
-        require(key, ACL_ERROR_RT_PARAM_INVALID, "the key is null");
+        require_given(key, "the key");
         const auto physical = import_memory(std::strtoull(key, nullptr, 10), {});
         result = reinterpret_cast<void *>(memory().import(*physical).begin);
         imported_keys().emplace(key, result);
@@ -212,7 +223,7 @@ ACL_API int aclrtIpcMemImportByKey(void **address, const char *key, uint64_t) {
 // The exporter closes its key too. Its memory stays shareable until it is freed.
 ACL_API int aclrtIpcMemClose(const char *key) {
     return enter(__func__, [&, call = __func__] {
-        require(key, ACL_ERROR_RT_PARAM_INVALID, "the key is null");
+        require_given(key, "the key");
         if (const auto imported = imported_keys().extract(key)) {
             memory().release(memory().starting_at(imported.mapped(), Region::Kind::imported), call);
         }

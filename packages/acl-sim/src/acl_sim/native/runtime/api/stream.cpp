@@ -7,18 +7,20 @@
 namespace aclsim {
 namespace {
 
-std::shared_ptr<Stream> new_stream(int device) {
-    return std::make_shared<Stream>(Stream{std::make_shared<Queue>(device, true)});
+std::shared_ptr<Stream> new_stream(const Context &context) {
+    const auto queue = std::make_shared<Queue>(context.device, true);
+    return std::make_shared<Stream>(Stream{queue, context.handle});
 }
 
 int destroy_stream(const char *call, void *handle, bool waits) {
     return enter(call, [&](Lock &lock) {
         const auto stream = objects().streams.at(handle);
         require_not_capturing(*stream);
+        require_current_context(*stream);
         if (waits) {
             synchronize(*stream, lock);
         } else {
-            scheduler().try_to_reach({stream->queue->end()}, lock, false);
+            scheduler().try_to_reach({stream->queue->end()}, lock, HostCode::leave);
         }
         objects().streams.at(handle);  // another thread may have destroyed it meanwhile
         objects().streams.remove(handle);
@@ -30,13 +32,21 @@ int synchronize_device(const char *call, int timeout_ms) {
     return enter(call, [&](Lock &lock) {
         require_valid_timeout(timeout_ms);
         const int device = current_device();
+        void *const context = current_context().handle;
         std::vector<std::shared_ptr<Queue>> queues;
+        std::set<std::shared_ptr<Queue>> of_other_contexts;
         for (const auto &[handle, stream] : objects().streams) {
-            if (stream->device() != device) continue;
+            if (stream->context != context) {
+                of_other_contexts.insert(stream->queue);
+                continue;
+            }
             if (!planted(Fault::accept_sync, device)) require_not_capturing(*stream);
             queues.push_back(stream->queue);
         }
-        auto work = scheduler().all_work(device);
+        std::vector<Position> work;
+        for (const Position &end : scheduler().all_work(device)) {
+            if (!of_other_contexts.count(end.queue)) work.push_back(end);
+        }
         if (!work.empty() && planted(Fault::partial_device_sync, device)) work.resize(1);
         require(scheduler().wait_for(work, lock, deadline_after(timeout_ms)),
                 ACL_ERROR_RT_STREAM_SYNC_TIMEOUT, "the time ran out");
@@ -50,6 +60,8 @@ int synchronize_device(const char *call, int timeout_ms) {
 // The first kernel beyond the group's count is refused, and those before it stay.
 void add_to_update(Stream &stream, std::shared_ptr<Action> kernel) {
     require_feature(settings().features.task_updates, "task updates");
+    require(stream.device() == stream.updated_group->device, ACL_ERROR_RT_INTERNAL_ERROR,
+            "the task group is on another card");
     const size_t count = TaskGroup::count(stream.replacements) + kernel->kernel_count();
     if (count > stream.updated_group->kernel_count()) {
         fail(ACL_ERROR_RT_INTERNAL_ERROR, "the update launches ", count,
@@ -58,21 +70,26 @@ void add_to_update(Stream &stream, std::shared_ptr<Action> kernel) {
     stream.replacements.push_back(std::move(kernel));
 }
 
-// One stream's choice holds for all of its context.
+// Only the lowest bit counts, and one stream's choice holds for all of its context.
 void set_failure_mode(void *handle, uint64_t mode) {
-    const int device = stream_at(handle)->device();
-    require(mode == ACL_CONTINUE_ON_FAILURE || mode == ACL_STOP_ON_FAILURE,
-            ACL_ERROR_RT_PARAM_INVALID, "the failure mode is unknown");
-    if (mode == ACL_STOP_ON_FAILURE && !settings().lenient) scheduler().stop_on_failure(device);
+    const auto stream = stream_at(handle);
+    const bool stops = mode & ACL_STOP_ON_FAILURE;
+    current_context();
+    if (stops == stream->stops_on_failure) return;
+    require(stops, ACL_ERROR_RT_FEATURE_NOT_SUPPORT,
+            "a stream that stops on failure cannot be made to continue");
+    require_current_context(*stream);
+    stream->stops_on_failure = true;
+    if (!settings().lenient) scheduler().stop_on_failure(stream->device());
 }
 
 }  // namespace
 
 std::shared_ptr<Stream> stream_at(void *handle) {
     if (handle) return objects().streams.at(handle);
-    auto &stream = card_at(current_device()).default_stream;
+    auto &stream = current_context().default_stream;
     if (!stream) {
-        stream = new_stream(current_device());
+        stream = new_stream(current_context());
         stream->is_default = true;
         objects().streams.add(stream);
     }
@@ -81,10 +98,7 @@ std::shared_ptr<Stream> stream_at(void *handle) {
 
 std::shared_ptr<Stream> working_stream_at(void *handle) {
     auto stream = stream_at(handle);
-    if (stream->device() != current_device()) {
-        fail(ACL_ERROR_RT_STREAM_CONTEXT, "the stream is on card ", stream->device(),
-             ", but this thread's current card is ", current_device());
-    }
+    require_current_context(*stream);
     scheduler().require_not_stopped(stream->device());
     return stream;
 }
@@ -92,20 +106,6 @@ std::shared_ptr<Stream> working_stream_at(void *handle) {
 void require_valid_timeout(int timeout_ms) {
     require(timeout_ms > 0 || timeout_ms == -1, ACL_ERROR_RT_PARAM_INVALID,
             "a timeout is positive, or -1 for none");
-}
-
-void require_task_groups_allow(Stream &stream, bool is_kernel) {
-    const auto refuse = [&](int code, const char *cause) {
-        if (stream.capture) stream.capture->task_group_error = code;
-        fail(code, cause);
-    };
-    if (!is_kernel && (stream.open_group || stream.updated_group)) {
-        refuse(ACL_ERROR_RT_TASK_TYPE_NOT_SUPPORT, "a task group may hold only kernels");
-    }
-    if (stream.capture && !stream.open_group && stream.capture->open_task_groups > 0) {
-        refuse(ACL_ERROR_STREAM_TASK_GROUP_INTR,
-               "another stream of the capture has a task group open");
-    }
 }
 
 void require_not_capturing(const Stream &stream) {
@@ -120,10 +120,10 @@ void submit(Stream &stream, std::shared_ptr<Action> action, Lock &lock) {
         // Whoever launches a Python kernel from Python can run such kernels too.
         const bool runs_host_code =
             action->is_host_code() && action->kernel_count() > 0 && may_take_the_gil();
+        const HostCode host_code = runs_host_code ? HostCode::run : HostCode::leave;
         scheduler().issue(*stream.queue, std::move(action));
-        return scheduler().advance(*stream.queue, lock, runs_host_code);
+        return scheduler().advance(*stream.queue, lock, host_code);
     }
-    require_valid_capture(stream);
     if (stream.open_group) action = stream.open_group->add(std::move(action));
     stream.capture->add_task(stream.lane, std::move(action));
 }
@@ -131,6 +131,7 @@ void submit(Stream &stream, std::shared_ptr<Action> action, Lock &lock) {
 void synchronize(Stream &stream, Lock &lock, int timeout_ms) {
     require_valid_timeout(timeout_ms);
     if (!planted(Fault::accept_sync, stream.device())) require_not_capturing(stream);
+    current_context();  // any will do
     Position end = stream.queue->end();
     if (!end.is_reached() && planted(Fault::early_stream_sync, stream.device())) --end.count;
     require(scheduler().wait_for({end}, lock, deadline_after(timeout_ms)),
@@ -142,7 +143,7 @@ void synchronize(Stream &stream, Lock &lock, int timeout_ms) {
 ACL_API int aclrtCreateStreamWithConfig(void **handle, uint32_t, uint32_t) {
     return enter(__func__, [&] {
         void *&result = output(handle);
-        result = objects().streams.add(new_stream(current_device()));
+        result = objects().streams.add(new_stream(current_context()));
     });
 }
 
@@ -162,17 +163,28 @@ ACL_API int aclrtSetStreamFailureMode(void *handle, uint64_t mode) {
 ACL_API int aclrtSetStreamAttribute(void *handle, int attribute, uint64_t *value) {
     return enter(__func__, [&] {
         stream_at(handle);
-        require(value, ACL_ERROR_RT_PARAM_INVALID, "the value is null");
+        require_given(value, "the value");
         if (attribute == ACL_STREAM_ATTR_FAILURE_MODE) set_failure_mode(handle, *value);
     });
 }
 
 ACL_API int aclrtSetStreamOverflowSwitch(void *handle, uint32_t flag) {
-    return enter(__func__, [&] { stream_at(handle)->overflow_switch = flag; });
+    return enter(__func__, [&] {
+        const auto stream = stream_at(handle);
+        require(flag <= 1, ACL_ERROR_RT_PARAM_INVALID, "the switch is 0 or 1");
+        require_not_capturing(*stream);
+        require_current_context(*stream);
+        stream->overflow_switch = flag;
+    });
 }
 
 ACL_API int aclrtGetStreamOverflowSwitch(void *handle, uint32_t *flag) {
-    return enter(__func__, [&] { output(flag) = stream_at(handle)->overflow_switch; });
+    return enter(__func__, [&] {
+        uint32_t &result = output(flag);
+        const auto stream = stream_at(handle);
+        require_current_context(*stream);
+        result = stream->overflow_switch;
+    });
 }
 
 ACL_API int aclrtStreamGetId(void *handle, int32_t *id) {
@@ -195,15 +207,17 @@ ACL_API int aclrtSynchronizeDevice() { return synchronize_device(__func__, -1); 
 
 ACL_API int aclrtStreamQuery(void *handle, int *status) {
     return enter(__func__, [&](Lock &lock) {
+        int &result = output(status);
         const auto stream = stream_at(handle);
         require_not_capturing(*stream);
+        current_context();  // any will do
         const Position end = stream->queue->end();
         if (stream->queue->finished >= stream->polled_at) stream->polls = 0;
         stream->polled_at = end.count;
         const bool is_idle = scheduler().poll(end, stream->polls, lock);
         scheduler().require_not_stopped(stream->device());
         if (is_idle) scheduler().host_has_seen(stream->queue->clock);
-        output(status) = is_idle ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
+        result = is_idle ? ACL_STREAM_STATUS_COMPLETE : ACL_STREAM_STATUS_NOT_READY;
     });
 }
 

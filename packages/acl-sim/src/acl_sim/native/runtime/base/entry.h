@@ -53,10 +53,15 @@ inline void require(bool holds, int code, const char *otherwise) {
     if (!holds) fail(code, otherwise);
 }
 
+// ACL checks for null before it calls the runtime, and has its own code for that.
+inline void require_given(const void *pointer, const char *what) {
+    if (!pointer) fail(ACL_ERROR_INVALID_PARAM, what, " is null");
+}
+
 // The target of an output argument.
 template <typename T>
 T &output(T *pointer) {
-    require(pointer, ACL_ERROR_RT_PARAM_INVALID, "an output pointer is null");
+    require_given(pointer, "an output pointer");
     return *pointer;
 }
 
@@ -85,15 +90,18 @@ void *new_handle();
 template <typename T>
 class Handles {
 public:
-    Handles(const char *kind, int error_code) : kind_(kind), error_code_(error_code) {}
+    explicit Handles(const char *kind, int stale_code = ACL_ERROR_RT_INVALID_HANDLE,
+                     int null_code = ACL_ERROR_INVALID_PARAM)
+        : kind_(kind), stale_code_(stale_code), null_code_(null_code) {}
 
     void *add(std::shared_ptr<T> object) {
         return objects_.emplace(new_handle(), std::move(object)).first->first;
     }
 
     std::shared_ptr<T> at(void *handle) const {
+        if (!handle) fail(null_code_, "the ", kind_, " is null");
         const auto found = objects_.find(handle);
-        if (found == objects_.end()) fail(error_code_, handle, " is not a live ", kind_);
+        if (found == objects_.end()) fail(stale_code_, handle, " is not a live ", kind_);
         return found->second;
     }
 
@@ -104,7 +112,7 @@ public:
 
 private:
     const char *kind_;
-    int error_code_;
+    int stale_code_, null_code_;
     std::unordered_map<void *, std::shared_ptr<T>> objects_;
 };
 

@@ -60,7 +60,11 @@ Fault fault_named(std::string wanted) {
 Settings read_settings() {
     Settings read;
     read.soc = text_setting("CHIP_NAME", "Ascend910B3");
-    read.installed_cards = std::max<int>(list_setting("CARD_PLACES").size(), 1);
+    for (const auto &place : list_setting("CARD_PLACES")) {
+        read.card_places.push_back(std::stoi(place));
+    }
+    if (read.card_places.empty()) read.card_places = {0};
+    read.installed_cards = read.card_places.size();
     read.memory = number_setting("MEMORY_BYTES", "68719476736");
     read.cube_cores = number_setting("CUBE_CORES", "20");
     read.vector_cores = number_setting("VECTOR_CORES", "40");
@@ -102,6 +106,8 @@ const std::vector<int> &visible_cards() {
     static const auto &cards = *new std::vector(read_visible_cards(settings().installed_cards));
     return cards;
 }
+
+int place_of(int device) { return settings().card_places[visible_cards().at(device)]; }
 
 bool planted(Fault fault, int device) {
     const Settings &chosen = settings();

@@ -27,6 +27,7 @@ struct Features {
 struct Settings {
     std::string soc;
     int installed_cards;
+    std::vector<int> card_places;  // the node's own number of each, where a container has only some
     uint64_t memory;
     int cube_cores;
     int vector_cores;
@@ -53,6 +54,8 @@ struct Settings {
 const Settings &settings();
 // The physical number of each visible card. A program may choose them after it imports torch.
 const std::vector<int> &visible_cards();
+// A card's number on the node, which a container does not change.
+int place_of(int device);
 bool planted(Fault fault, int device);
 // Whether data from one physical card to another crosses the link that was planted as bad.
 bool is_bad_link(int from_card, int to_card);

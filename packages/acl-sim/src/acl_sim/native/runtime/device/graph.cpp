@@ -74,6 +74,14 @@ void Graph::add_wait(size_t lane, size_t record) {
     nodes_.push_back({Node::Kind::wait, lane, record, nullptr});
 }
 
+void Graph::invalidate(const std::string &cause) {
+    if (!invalidated_by_) invalidated_by_ = cause;
+}
+
+void Graph::require_valid(int code) const {
+    if (invalidated_by_) fail(code, "an earlier error invalidated the capture: ", *invalidated_by_);
+}
+
 // A waiter's own last record comes later still, so the chain must end on the main lane.
 void Graph::require_joined() const {
     if (planted(Fault::accept_unjoined, device)) return;

@@ -13,11 +13,14 @@ public:
     using Kernels = std::vector<std::shared_ptr<Action>>;
     static size_t count(const Kernels &kernels);
 
+    explicit TaskGroup(int device) : device(device) {}
+
     // One for each call of the capture, since each is a task of the graph.
     std::shared_ptr<Action> add(std::shared_ptr<Action> kernel);
     void replace(const Kernels &replacements);
     size_t kernel_count() const { return kernel_count_; }
 
+    const int device;
     bool is_being_updated = false;
 
 private:
@@ -28,7 +31,6 @@ private:
 
 class Graph {
 public:
-    enum class State { capturing, invalidated, finished };
     static constexpr size_t main_lane = 0;
 
     Graph(int device, int mode);
@@ -38,6 +40,11 @@ public:
     // Returns the record's number, for add_wait.
     size_t add_record(size_t lane);
     void add_wait(size_t lane, size_t record);
+    // The empty tasks that precede a task group.
+    void add_padding(size_t lane) { lanes_[lane].last_record.reset(); }
+    // The capture still takes work, but no further stream, and its end will fail.
+    void invalidate(const std::string &cause);
+    void require_valid(int code) const;
     // Fails unless every other lane ends in a record that is waited for.
     void require_joined() const;
 
@@ -49,10 +56,10 @@ public:
     const int device, mode;
     const uint32_t id;
     const std::thread::id capturing_thread = std::this_thread::get_id();
-    State state = State::capturing;
-    void *handle = nullptr;
+    bool is_capturing = true, spans_cards = false;
+    void *handle = nullptr, *context = nullptr;
     std::vector<void *> task_groups;
-    int open_task_groups = 0;
+    bool has_open_task_group = false;
     int task_group_error = ACL_SUCCESS;  // it comes back when a group is closed
 
 private:
@@ -80,6 +87,7 @@ private:
     std::vector<Lane> lanes_;
     std::vector<Record> records_;
     std::vector<Node> nodes_;
+    std::optional<std::string> invalidated_by_;
     uint64_t replays_ = 0;
     static inline uint32_t last_id_ = 0;
 };

@@ -111,7 +111,6 @@ Region &Memory::add(Region::Kind kind, int device, uint64_t size, char *host) {
 }
 
 Region &Memory::allocate(int device, uint64_t size) {
-    require(size > 0, ACL_ERROR_RT_PARAM_INVALID, "the size is zero");
     if (device == on_host) return allocate_pinned(size);
     charge(device, size);
     try {

@@ -1,6 +1,7 @@
 #include "runtime/device/scheduler.h"
 
 #include "runtime/base/settings.h"
+#include "runtime/device/agenda.h"
 #include "runtime/device/pinned_guard.h"
 
 namespace aclsim {
@@ -101,25 +102,6 @@ bool Scheduler::demand_writers(Demand &demand) const {
     return grew;
 }
 
-std::shared_ptr<Queue> Scheduler::choose(const Demand &demand, bool with_host_code) {
-    const std::shared_ptr<Queue> *chosen = nullptr;
-    uint64_t best = 0;
-    for (const auto &[queue, count] : demand) {
-        if (queue->finished >= count || queue->in_host_code) continue;
-        if (is_stopped(queue->device)) return queue;
-        const Task &task = queue->pending.front();
-        if (!task.action->is_ready() || (task.action->is_host_code() && !with_host_code)) continue;
-        const uint64_t priority = settings().schedule == Schedule::lazy    ? task.order
-                                  : settings().schedule == Schedule::eager ? ~task.order
-                                                                           : random_();
-        if (!chosen || priority > best) {
-            chosen = &queue;
-            best = priority;
-        }
-    }
-    return chosen ? *chosen : nullptr;
-}
-
 void Scheduler::run_first(Queue &queue, Lock &lock) {
     if (is_stopped(queue.device)) return abandon_first(queue, failures_.at(queue.device).message);
     const Task &task = queue.pending.front();
@@ -137,6 +119,7 @@ void Scheduler::run_first(Queue &queue, Lock &lock) {
         const std::string call = describe_call(action.name(), action.call_site());
         failures_.try_emplace(queue.device,
                               Failure{code, text(call, " failed on the card: ", failure.message)});
+        ++failed_tasks_;
         queue.in_host_code = false;
         return abandon_first(queue, failure.message);
     }
@@ -157,17 +140,18 @@ void Scheduler::abandon_first(Queue &queue, const std::string &reason) {
     finish_first(queue);
 }
 
-void Scheduler::run_demanded(Demand &demand, Lock &lock, bool with_host_code) {
+void Scheduler::run_demanded(Demand &demand, Lock &lock, HostCode host_code) {
     do {
-        while (const auto queue = choose(demand, with_host_code)) run_first(*queue, lock);
+        Agenda agenda(*this, demand, host_code);
+        while (agenda.run_next(lock)) {
+        }
     } while (demand_writers(demand));
 }
 
-void Scheduler::try_to_reach(const std::vector<Position> &targets, Lock &lock,
-                             bool with_host_code) {
+void Scheduler::try_to_reach(const std::vector<Position> &targets, Lock &lock, HostCode host_code) {
     Demand demand;
     for (const Position &target : targets) extend(demand, target);
-    run_demanded(demand, lock, with_host_code);
+    run_demanded(demand, lock, host_code);
 }
 
 bool Scheduler::is_stopped(int device) const {

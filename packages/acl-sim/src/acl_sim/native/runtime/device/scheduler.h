@@ -19,6 +19,10 @@ namespace aclsim {
 using Deadline = std::optional<std::chrono::steady_clock::time_point>;
 Deadline deadline_after(int milliseconds);  // none if that is not positive
 
+// Whether a thread runs the callbacks and Python kernels that it comes upon. One that the holder of
+// the GIL may be waiting for must leave them.
+enum class HostCode { run, leave };
+
 // Something through which other processes can need work of this one.
 class SharedWithPeers {
 public:
@@ -41,7 +45,7 @@ public:
     // In scheduler.cpp.
     void issue(Queue &queue, std::shared_ptr<Action> action);
     // Runs what the targets need, as far as that is possible without waiting.
-    void try_to_reach(const std::vector<Position> &targets, Lock &lock, bool with_host_code = true);
+    void try_to_reach(const std::vector<Position> &targets, Lock &lock, HostCode host_code);
     std::vector<Position> all_work(std::optional<int> device = {}) const;
     // Drops what the queue has not run, and gives its place back to the card.
     void close_queue(Queue &queue);
@@ -77,7 +81,7 @@ public:
 
     // In waiting.cpp.
     // Calls that issue tasks end with this. It blocks while the queue is full.
-    void advance(Queue &queue, Lock &lock, bool with_host_code = false);
+    void advance(Queue &queue, Lock &lock, HostCode host_code = HostCode::leave);
     // Runs what the targets need. Returns false at the deadline.
     bool wait_for(const std::vector<Position> &targets, Lock &lock, Deadline deadline = {});
     // Waits for something that other processes bring about, and serves them meanwhile.
@@ -87,21 +91,27 @@ public:
     void share_with_peers(const std::shared_ptr<SharedWithPeers> &shared);
 
 private:
+    class Agenda;
     class Wait;
+    using Condition = std::function<bool(const Demand &)>;
 
     static bool extend(Demand &demand, Position target);
     bool demand_writers(Demand &demand) const;
-    void run_demanded(Demand &demand, Lock &lock, bool with_host_code);
-    std::shared_ptr<Queue> choose(const Demand &demand, bool with_host_code);
+    void run_demanded(Demand &demand, Lock &lock, HostCode host_code);
     void run_first(Queue &queue, Lock &lock);
     void finish_first(Queue &queue);
     void abandon_first(Queue &queue, const std::string &reason);
     bool is_stopped(int device) const;
+    // It grows when any queue may have changed: the runtime was unlocked, or a task failed.
+    uint64_t upsets() const { return host_code_calls_ + failed_tasks_; }
 
-    void make_room(Queue &queue, Lock &lock, bool with_host_code);
-    void relieve_backlog(Lock &lock, bool with_host_code);
+    // Every wait is this loop. It returns false at the deadline.
+    bool wait(const std::vector<Position> &targets, const Condition &is_over, HostCode host_code,
+              Lock &lock, Deadline deadline = {});
+    void make_room(Queue &queue, Lock &lock, HostCode host_code);
+    void relieve_backlog(Lock &lock, HostCode host_code);
     // Leaves to the progress thread what this thread cannot run.
-    void run_or_delegate(const std::vector<Position> &targets, Lock &lock, bool with_host_code);
+    void run_or_delegate(const std::vector<Position> &targets, Lock &lock, HostCode host_code);
     std::vector<Position> wanted_in_background();
     void start_progress_thread();
     void make_progress();
@@ -110,7 +120,7 @@ private:
     std::map<int, Failure> failures_;
     std::set<int> stopping_cards_;
     uint64_t issued_ = 0, backlog_ = 0, backlog_limit_ = 0, ticks_ = 0;
-    uint64_t host_code_calls_ = 0;
+    uint64_t host_code_calls_ = 0, failed_tasks_ = 0;
     int host_code_running_ = 0;
     static inline thread_local int host_code_depth_ = 0;
     std::shared_ptr<const Clock> host_clock_;

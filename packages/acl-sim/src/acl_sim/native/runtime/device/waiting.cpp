@@ -7,7 +7,7 @@
 #include "runtime/base/interrupt.h"
 #include "runtime/base/python.h"
 #include "runtime/base/settings.h"
-#include "runtime/device/scheduler.h"
+#include "runtime/device/agenda.h"
 #include "runtime/job/deadlock.h"
 
 namespace aclsim {
@@ -27,6 +27,8 @@ constexpr auto spin_time = 300us;
 constexpr auto longest_sleep = 20ms;
 // A program that handles Ctrl-C itself should not lose a wait that was about to end.
 constexpr auto grace_after_interrupt = 500ms;
+
+thread_local bool is_progress_thread = false;
 
 bool all_reached(const std::vector<Position> &targets) {
     return std::all_of(targets.begin(), targets.end(),
@@ -75,12 +77,12 @@ public:
         if (has_published_stall_) withdraw_stall();
     }
 
-    void run(bool with_host_code) {
+    void run(HostCode host_code) {
         const uint32_t changes = self_->presence.changes.rings();
         if (changes != changes_seen_) last_change_ = Time::now();
         changes_seen_ = changes;
         for (Position &wanted : scheduler_.wanted_in_background()) extend(demand_, wanted);
-        scheduler_.run_demanded(demand_, lock_, with_host_code);
+        scheduler_.run_demanded(demand_, lock_, host_code);
     }
 
     // Until something changes, but never for long: peers may die, and say nothing.
@@ -180,28 +182,28 @@ private:
     bool has_published_stall_ = false;
 };
 
-bool Scheduler::wait_for(const std::vector<Position> &targets, Lock &lock, Deadline deadline) {
-    if (all_reached(targets)) return true;
+bool Scheduler::wait(const std::vector<Position> &targets, const Condition &is_over,
+                     HostCode host_code, Lock &lock, Deadline deadline) {
     Wait wait(*this, lock, targets);
-    while (true) {
-        wait.run(true);
-        if (all_reached(targets)) return true;
+    while (!is_over(wait.demand())) {
+        wait.run(host_code);
+        if (is_over(wait.demand())) break;
         if (deadline && Time::now() >= *deadline) return false;
-        wait.end_if_interrupted();
-        wait.end_if_deadlocked();
+        // The progress thread has no caller to tell, and only a wait for work can be judged stuck.
+        if (!is_progress_thread) wait.end_if_interrupted();
+        if (!targets.empty()) wait.end_if_deadlocked();
         wait.sleep();
     }
+    return true;
+}
+
+bool Scheduler::wait_for(const std::vector<Position> &targets, Lock &lock, Deadline deadline) {
+    const auto is_over = [&](const Demand &) { return all_reached(targets); };
+    return all_reached(targets) || wait(targets, is_over, HostCode::run, lock, deadline);
 }
 
 bool Scheduler::wait_until(const std::function<bool()> &is_done, Lock &lock, Deadline deadline) {
-    Wait wait(*this, lock, {});
-    while (true) {
-        wait.run(true);
-        if (is_done()) return true;
-        if (deadline && Time::now() >= *deadline) return false;
-        wait.end_if_interrupted();
-        wait.sleep();
-    }
+    return wait({}, [&](const Demand &) { return is_done(); }, HostCode::run, lock, deadline);
 }
 
 bool Scheduler::poll(const Position &target, unsigned &polls, Lock &lock) {
@@ -209,50 +211,44 @@ bool Scheduler::poll(const Position &target, unsigned &polls, Lock &lock) {
     if (++polls == 1) return false;
     Demand demand;
     extend(demand, target);
-    run_demanded(demand, lock, false);
+    run_demanded(demand, lock, HostCode::leave);
     for (const auto &process : awaited_processes(demand)) process->summon();
-    if (polls > polls_before_host_code) run_or_delegate({target}, lock, false);
+    if (polls > polls_before_host_code) run_or_delegate({target}, lock, HostCode::leave);
     return target.is_reached();
 }
 
-void Scheduler::advance(Queue &queue, Lock &lock, bool with_host_code) {
+void Scheduler::advance(Queue &queue, Lock &lock, HostCode host_code) {
     if (settings().schedule == Schedule::eager) {
-        run_or_delegate(all_work(), lock, with_host_code);
+        run_or_delegate(all_work(), lock, host_code);
     } else if (settings().schedule == Schedule::random && random_() % 4 == 0) {
         Demand everything;
         for (const auto &each : unfinished_) everything[each] = each->issued;
-        for (auto steps = random_() % 4; steps > 0; --steps) {
-            if (const auto chosen = choose(everything, false)) run_first(*chosen, lock);
-        }
+        Agenda agenda(*this, everything, HostCode::leave);
+        for (auto steps = random_() % 4; steps > 0; --steps) agenda.run_next(lock);
     }
-    if (queue.pending.size() > queue_depth) make_room(queue, lock, with_host_code);
+    if (queue.pending.size() > queue_depth) make_room(queue, lock, host_code);
     if (backlog_ > std::max(backlog_limit_, least_backlog_limit)) {
-        relieve_backlog(lock, with_host_code);
+        relieve_backlog(lock, host_code);
     }
 }
 
-void Scheduler::make_room(Queue &queue, Lock &lock, bool with_host_code) {
+void Scheduler::make_room(Queue &queue, Lock &lock, HostCode host_code) {
     const Position room{queue.shared_from_this(), queue.issued - queue_depth};
     const auto delegated = delegated_.find(room.queue);
     const bool is_delegated = delegated != delegated_.end() && delegated->second >= room.count;
-    if (is_delegated && !with_host_code) return;
-    run_or_delegate({{room.queue, room.count + queue_depth / 4}}, lock, with_host_code);
+    if (is_delegated && host_code == HostCode::leave) return;
+    run_or_delegate({{room.queue, room.count + queue_depth / 4}}, lock, host_code);
     if (room.is_reached()) return;
-    Wait wait(*this, lock, {room});
-    while (true) {
-        wait.run(with_host_code);
-        if (room.is_reached()) return;
-        // The holder of the GIL may be waiting for this thread, so the queue has to stretch.
-        if (!with_host_code && is_stopped_at_host_code(wait.demand())) {
-            return run_or_delegate({queue.end()}, lock, false);
-        }
-        wait.end_if_interrupted();
-        wait.end_if_deadlocked();
-        wait.sleep();
-    }
+    const auto is_over = [&](const Demand &demand) {
+        return room.is_reached() ||
+               (host_code == HostCode::leave && is_stopped_at_host_code(demand));
+    };
+    wait({room}, is_over, host_code, lock);
+    // The holder of the GIL may be waiting for this thread, so the queue has to stretch.
+    if (!room.is_reached()) run_or_delegate({queue.end()}, lock, HostCode::leave);
 }
 
-void Scheduler::relieve_backlog(Lock &lock, bool with_host_code) {
+void Scheduler::relieve_backlog(Lock &lock, HostCode host_code) {
     std::vector<Position> older_half;
     for (const auto &queue : unfinished_) {
         const auto is_old = [&](const Task &task) {
@@ -263,15 +259,15 @@ void Scheduler::relieve_backlog(Lock &lock, bool with_host_code) {
             std::partition_point(pending.begin(), pending.end(), is_old) - pending.begin();
         older_half.push_back({queue, queue->finished + old});
     }
-    run_or_delegate(older_half, lock, with_host_code);
+    run_or_delegate(older_half, lock, host_code);
     backlog_limit_ = 2 * backlog_;  // what is left may be blocked
 }
 
 void Scheduler::run_or_delegate(const std::vector<Position> &targets, Lock &lock,
-                                bool with_host_code) {
+                                HostCode host_code) {
     Demand demand;
     for (const Position &target : targets) extend(demand, target);
-    run_demanded(demand, lock, with_host_code);
+    run_demanded(demand, lock, host_code);
     if (!is_stopped_at_host_code(demand) && awaited_processes(demand).empty()) return;
     for (const Position &target : targets) {
         uint64_t &count = delegated_[target.queue];
@@ -323,6 +319,7 @@ void Scheduler::start_progress_thread() {
 
 void Scheduler::make_progress() {
     pthread_setname_np(pthread_self(), "acl-sim");
+    is_progress_thread = true;
     sigset_t interrupts;
     sigemptyset(&interrupts);
     sigaddset(&interrupts, SIGINT);
@@ -337,12 +334,7 @@ void Scheduler::make_progress() {
             lock.lock();
             continue;
         }
-        Wait wait(*this, lock, {});
-        while (!is_exiting_) {
-            wait.run(true);
-            if (wanted_in_background().empty()) break;
-            wait.sleep();
-        }
+        wait_until([&] { return is_exiting_ || wanted_in_background().empty(); }, lock, {});
     }
 }
 

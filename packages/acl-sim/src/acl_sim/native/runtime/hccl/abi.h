@@ -11,6 +11,7 @@ enum : int {
     HCCL_E_PARA = 1,
     HCCL_E_PTR = 2,
     HCCL_E_NOT_SUPPORT = 5,
+    HCCL_E_UNAVAIL = 7,
     HCCL_E_TIMEOUT = 9,
     HCCL_E_TCP_CONNECT = 11,
     HCCL_E_RUNTIME = 15,

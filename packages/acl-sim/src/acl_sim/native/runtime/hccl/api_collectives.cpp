@@ -31,6 +31,7 @@ public:
     }
 
     void of_type(const ElementType &type, int reduction = no_reduction) {
+        if (reduction != no_reduction && type.size == 8) require_wide_reduction();
         type_ = &type;
         message_.type = type.code;
         message_.reduction = reduction;
@@ -70,6 +71,7 @@ public:
 
     void send_or_receive(bool sends, uint32_t peer, Part part, int type) {
         require_rank(peer);
+        operation->communicator->require_link_to(peer);
         of_type(type_to_move(type));
         std::snprintf(message_.operation, sizeof message_.operation, "a send or receive");
         is_point_to_point = true;
@@ -85,6 +87,12 @@ public:
 private:
     static void require_modest(uint64_t count) {
         if (count > most_elements) fail(HCCL_E_PARA, "the count ", count, " is too large");
+    }
+
+    void require_wide_reduction() const {
+        if (settings().family != "950") return;
+        require(!operation->communicator->spans_nodes(), HCCL_E_NOT_SUPPORT,
+                "a 950 reduces 64-bit types only within one node");
     }
 
     void require_rank(uint32_t named) const {

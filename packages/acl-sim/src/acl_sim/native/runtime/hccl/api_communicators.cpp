@@ -12,7 +12,7 @@ namespace {
 constexpr int destruction_waits_ms = 3000;
 
 Handles<Communicator> &communicators() {
-    static auto &handles = *new Handles<Communicator>("communicator", HCCL_E_PTR);
+    static auto &handles = *new Handles<Communicator>("communicator", HCCL_E_PTR, HCCL_E_PTR);
     return handles;
 }
 

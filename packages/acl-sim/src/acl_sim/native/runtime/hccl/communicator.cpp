@@ -31,7 +31,7 @@ struct alignas(64) Communicator::Shared {
         std::atomic<State> state;
         FileAddress process;
         uint32_t size;
-        int32_t card;
+        int32_t card, place;
         char job[64];
     };
 
@@ -80,6 +80,7 @@ Communicator::Communicator(const char *root_info, uint32_t size, uint32_t rank, 
     member.process = Process::self()->address;
     member.size = size;
     member.card = visible_cards().at(device);
+    member.place = place_of(device);
     settings().job.copy(member.job, sizeof member.job - 1);
     member.state = Shared::joined;
 }
@@ -97,7 +98,7 @@ bool Communicator::has_everyone() {
             fail(HCCL_E_PARA, "rank ", peer, " expects ", member.size, " ranks, and rank ", rank,
                  " expects ", size);
         }
-        if (peer != rank && member.card == own.card && std::strcmp(member.job, own.job) == 0) {
+        if (peer != rank && member.card == own.card && is_on_this_node(peer)) {
             fail(HCCL_E_PARA, "ranks ", std::min(peer, rank), " and ", std::max(peer, rank),
                  " are both on card ", own.card, "; each needs a card of its own (see --cards)");
         }
@@ -124,14 +125,42 @@ void Communicator::connect(Lock &lock) {
             }
             fail(HCCL_E_TIMEOUT, "these ranks did not join within HCCL_CONNECT_TIMEOUT:", missing);
         }
+        join_cards();
     } catch (const Failure &failure) {
+        port_.reset();
         abort(failure.message);
         throw;
     }
     meeting_places().erase(file_name_);
 }
 
+void Communicator::join_cards() {
+    if (size == 1) return;
+    port_.emplace(device);
+    if (spans_nodes()) return;
+    std::vector<int> places;
+    for (uint32_t peer = 0; peer < size; ++peer) places.push_back(shared_->members[peer].place);
+    require_legal_group(places);
+}
+
+bool Communicator::is_on_this_node(uint32_t peer) const {
+    return std::strcmp(shared_->members[peer].job, shared_->members[rank].job) == 0;
+}
+
+bool Communicator::spans_nodes() const {
+    for (uint32_t peer = 0; peer < size; ++peer) {
+        if (!is_on_this_node(peer)) return true;
+    }
+    return false;
+}
+
+void Communicator::require_link_to(uint32_t peer) const {
+    if (!is_on_this_node(peer)) return;
+    require_link(shared_->members[rank].place, shared_->members[peer].place);
+}
+
 void Communicator::leave() {
+    port_.reset();
     shared_->members[rank].state = Shared::left;
     for (const auto &process : processes_) {
         if (process) process->notify();

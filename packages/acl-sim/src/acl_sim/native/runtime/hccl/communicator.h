@@ -3,6 +3,7 @@
 
 #include "runtime/device/scheduler.h"
 #include "runtime/hccl/abi.h"
+#include "runtime/hccl/topology.h"
 
 namespace aclsim {
 
@@ -44,6 +45,8 @@ public:
     Channel &channel(uint32_t from, uint32_t to) const;
     const std::shared_ptr<Process> &process_of(uint32_t peer) const { return processes_[peer]; }
     int card_of(uint32_t peer) const;
+    bool spans_nodes() const;
+    void require_link_to(uint32_t peer) const;
     // Why that rank will never take part again, if that is so.
     std::optional<std::string> absence_of(uint32_t peer) const;
 
@@ -64,11 +67,15 @@ public:
 private:
     struct Shared;
     bool has_everyone();
+    // A job of the simulator is a node.
+    bool is_on_this_node(uint32_t peer) const;
+    void join_cards();
 
     std::string file_name_;
     std::shared_ptr<SharedFile> file_;
     Shared *shared_;
     Processes processes_;
+    std::optional<CardPort> port_;
     std::deque<Position> operations_;
 };
 

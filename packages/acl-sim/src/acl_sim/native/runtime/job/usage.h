@@ -5,7 +5,7 @@
 
 namespace aclsim {
 
-enum class Resource { memory, hardware_queues, stream_ids, count };
+enum class Resource { memory, hardware_queues, stream_ids, default_port, chosen_ports, count };
 
 // Takes the amount, unless the job would then hold more than the limit.
 bool take(Resource resource, int device, uint64_t amount, uint64_t limit);

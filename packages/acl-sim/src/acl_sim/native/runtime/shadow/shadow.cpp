@@ -1,5 +1,7 @@
 #include "runtime/shadow/shadow.h"
 
+#include <algorithm>
+
 #include "runtime/base/entry.h"
 
 namespace aclsim {
@@ -18,12 +20,11 @@ Party Actor::as_party(const std::string &action) const {
 }
 
 std::optional<Shadow::Conflict> Shadow::add(const Touch &touch, const Clock &clock) {
-    std::optional<Conflict> conflict;
-    for (const auto &[slot, history] : by_slot_) {
-        const uint64_t latest = touch.writes ? history.last_tick : history.last_write_tick;
-        if (slot != touch.actor.slot && latest > clock[slot] && !conflict) {
-            conflict = search(history, clock[slot], touch);
-        }
+    const auto conflict = find_conflict(touch, clock);
+    // A callback learns the host's tick without all that the host has seen.
+    if (touch.writes && touch.actor.slot != host_slot) {
+        drop_those_seen(last_touches_, clock);
+        drop_those_seen(last_writes_, clock);
     }
     History &own = by_slot_[touch.actor.slot];
     const Footprint &footprint = touch.footprint;
@@ -33,9 +34,28 @@ std::optional<Shadow::Conflict> Shadow::add(const Touch &touch, const Clock &clo
     const Key key{footprint.begin() % period, footprint.begin(), footprint.pattern_hash(),
                   touch.writes};
     if (own.groups[pattern].insert_or_assign(key, Record{touch, tick}).second) ++size_;
-    own.last_tick = tick;
-    if (touch.writes) own.last_write_tick = tick;
+    own.last_tick = last_touches_[touch.actor.slot] = tick;
+    if (touch.writes) own.last_write_tick = last_writes_[touch.actor.slot] = tick;
     return conflict;
+}
+
+std::optional<Shadow::Conflict> Shadow::find_conflict(const Touch &touch,
+                                                      const Clock &clock) const {
+    const Frontier &frontier = touch.writes ? last_touches_ : last_writes_;
+    const auto is_seen = [&](const auto &last) { return last.second <= clock[last.first]; };
+    if (std::all_of(frontier.begin(), frontier.end(), is_seen)) return {};
+    for (const auto &[slot, history] : by_slot_) {
+        const uint64_t latest = touch.writes ? history.last_tick : history.last_write_tick;
+        if (slot == touch.actor.slot || latest <= clock[slot]) continue;
+        if (const auto conflict = search(history, clock[slot], touch)) return conflict;
+    }
+    return {};
+}
+
+void Shadow::drop_those_seen(Frontier &frontier, const Clock &clock) {
+    for (auto next = frontier.begin(); next != frontier.end();) {
+        next = next->second <= clock[next->first] ? frontier.erase(next) : std::next(next);
+    }
 }
 
 std::optional<Shadow::Conflict> Shadow::search(const History &history, uint64_t seen,

@@ -60,6 +60,12 @@ private:
         uint64_t last_tick = 0, last_write_tick = 0;
     };
 
+    // The slots whose last touch, or last write, no later one is known to follow. Whoever has seen
+    // these has seen all, and need not look at each slot's history.
+    using Frontier = std::map<size_t, uint64_t>;
+
+    std::optional<Conflict> find_conflict(const Touch &touch, const Clock &clock) const;
+    static void drop_those_seen(Frontier &frontier, const Clock &clock);
     static std::optional<Conflict> search(const History &history, uint64_t seen,
                                           const Touch &touch);
     static std::optional<Conflict> search_phases(const Records &records, uint64_t first_phase,
@@ -67,6 +73,7 @@ private:
                                                  const Touch &touch);
 
     std::map<size_t, History> by_slot_;
+    Frontier last_touches_, last_writes_;
     size_t size_ = 0, size_after_forgetting_ = 0;
 };
 
