@@ -4,25 +4,43 @@ from __future__ import annotations
 
 import datetime
 import importlib
+import os
 import socket
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from packaging.version import Version
 
 import accel_testkit
+from accel_testkit import Run, chip_family
 from accel_testkit.ranks import Rank
+from accel_testkit.ranks.nodes import listen_on
+from accel_testkit.stack import leading_version
 from accel_testkit.tensors import assert_equal
 from npu_collective_tests.collectives import COLLECTIVES, Call
 from npu_collective_tests.support import why_unsupported
+from npu_collective_tests.topology import Topology, place_of_card
 from npu_collective_tests.values import UNWRITTEN, Values
 
 BACKENDS = {"npu": "hccl", "cuda": "nccl"}
 # The testkit's limit strikes first, and can say which ranks are missing.
 LIBRARY_TIMEOUT = datetime.timedelta(hours=1)
 DELAY_SIZE = 256
+Message = tuple[torch.Tensor, int]
+"""A tensor, and the rank at the other end."""
+
+
+def find_place(run: Run, card: int) -> int:
+    return place_of_card(card) if run.device_type == "npu" else card
+
+
+def make_topology(chip: str, places: Sequence[int], nodes: int = 1) -> Topology:
+    over_roce = os.environ.get("HCCL_INTRA_ROCE_ENABLE") == "1"
+    return Topology(chip_family(chip), places, nodes, over_roce)
 
 
 @dataclass
@@ -56,13 +74,41 @@ class Group(Rank):
         self.nodes = self.size // self.local_size
         hosts = self.gather(socket.gethostname())
         self.card_names = [self._card_name(rank, hosts) for rank in range(self.size)]
-        self.side = self.api.Stream()
-        self._delay_matrix = torch.ones(DELAY_SIZE, DELAY_SIZE, device=self.device)
+        places = self.gather(find_place(self.run, self.local_rank))
+        self.topology = make_topology(self.chip, places, self.nodes)
         self._subgroups: dict[tuple[int, ...], Any] = {}
         self._mismatch: AssertionError | None = None
-        dist.init_process_group(BACKENDS[self.device.type], timeout=LIBRARY_TIMEOUT)
-        dist.all_reduce(torch.zeros(1, device=self.device))  # the communicator is made on first use
+        self._connect()
+        self.side = self.api.Stream()
+        self._delay_matrix = torch.ones(DELAY_SIZE, DELAY_SIZE, device=self.device)
         self.api.synchronize()
+
+    def _connect(self) -> None:
+        dist.init_process_group(
+            BACKENDS[self.device.type],
+            store=self._open_store(),
+            rank=self.rank,
+            world_size=self.size,
+            timeout=LIBRARY_TIMEOUT,
+        )
+        if self.topology.family == "310P":  # its communicator must come before any allocation
+            world: Any = dist.group.WORLD
+            world._get_backend(self.device).get_hccl_comm(self.rank)
+        dist.all_reduce(torch.zeros(1, device=self.device))  # the communicator is made on first use
+
+    def _open_store(self) -> Any:
+        """It has no authentication, and on a socket of its own it would listen on every address."""
+        host = os.environ["MASTER_ADDR"] if self.nodes > 1 else "127.0.0.1"
+        listener = listen_on(host) if self.rank == 0 else None
+        port = self.gather(listener and listener.getsockname()[1])[0]
+        return dist.TCPStore(  # type: ignore[attr-defined]
+            host,
+            port,
+            self.size,
+            is_master=self.rank == 0,
+            timeout=LIBRARY_TIMEOUT,
+            master_listen_fd=listener.detach() if listener else None,
+        )
 
     def _card_name(self, rank: int, hosts: list[str]) -> str:
         node, card = divmod(rank, self.local_size)
@@ -86,6 +132,25 @@ class Group(Rank):
             accel_testkit.unsupported(reason)
         if self.size < ranks:
             accel_testkit.unsupported(f"it takes {ranks} cards")
+
+    def has_cann_before(self, version: str) -> bool:
+        """A release that cannot tell is old."""
+        if self.device.type != "npu":
+            return False
+        ask = getattr(self.api.utils, "get_cann_version", lambda: "")
+        found = leading_version(ask())
+        return found is None or found < Version(version)
+
+    def exchange(self, sends: Sequence[Message], receives: Sequence[Message]) -> None:
+        """One batch, which leaves out the peers that this card has no link to."""
+        batch = [
+            dist.P2POp(call, tensor, peer)
+            for call, messages in ((dist.isend, sends), (dist.irecv, receives))
+            for tensor, peer in messages
+            if self.topology.are_linked(self.rank, peer)
+        ]
+        for work in dist.batch_isend_irecv(batch) if batch else []:
+            work.wait()
 
     def expect(self, actual: torch.Tensor, expected: torch.Tensor | None, what: str) -> None:
         """The case fails at its end: a rank that left early would strand its peers."""

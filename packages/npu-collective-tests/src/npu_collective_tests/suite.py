@@ -7,10 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from accel_testkit import Configuration, Option, Run, Suite, UsageError, run_suite
+from npu_collective_tests.limits import CASE_SECONDS
 from npu_collective_tests.support import areas_beyond
 from npu_collective_tests.tables import tables
 
 MAX_RANKS = 16
+VARIABLES = (
+    *("TASK_QUEUE_ENABLE", "RANK_TABLE_FILE", "HCCL_INTRA_ROCE_ENABLE", "HCCL_INTRA_PCIE_ENABLE"),
+    *("HCCL_OP_EXPANSION_MODE", "HCCL_ALGO", "HCCL_BUFFSIZE"),
+)
 
 
 def prepare(run: Run) -> None:
@@ -50,7 +55,8 @@ SUITE = Suite(
     prepare=prepare,
     tables=tables,
     simulator={"cards": "2"},
-    variables=("TASK_QUEUE_ENABLE", "HCCL_OP_EXPANSION_MODE", "HCCL_ALGO", "HCCL_BUFFSIZE"),
+    variables=VARIABLES,
+    timeout=CASE_SECONDS,
     optional_areas=optional_areas,
     per_card=False,
 )

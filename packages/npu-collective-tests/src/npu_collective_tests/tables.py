@@ -7,8 +7,8 @@ import re
 from accel_testkit import CaseResult, Report, Table
 from accel_testkit.heat_maps import heat_map
 
-_PAIR_TIME = re.compile(r"(\d+) to (\d+)_us")
-_SIZE_TIME = re.compile(r"(\d+) bytes_us")
+_PAIR_TIME = re.compile(r"(\d+) to (\d+)[ a-z]*_us")
+_SIZE_TIME = re.compile(r"(\d+) bytes(?:_us| µs)")
 
 
 def tables(report: Report) -> list[Table]:

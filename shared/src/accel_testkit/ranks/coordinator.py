@@ -65,7 +65,8 @@ class Coordinator:
         )
         set_up = SetUp(job.rank_class, run.to_json(), self._layout.size, job.ranks_per_node)
         self._local.launch(self._layout, [node.folder for node in everyone], set_up)
-        return self._conclude(self._follow(job.start_seconds), job.start_seconds)
+        seconds = job.start_seconds + job.extra_seconds
+        return self._conclude(self._follow(seconds), seconds)
 
     def call(self, call: Call, seconds: float) -> list[Any]:
         self._request(call)

@@ -65,5 +65,7 @@ class Job:
     restart_after_failure: bool = True
     """If not, the ranks are kept when each of them either finished or failed an assertion."""
     start_seconds: float = 300.0
+    extra_seconds: float = 0.0
+    """Added to the limits of the set-up and of each case, as for a job of many ranks."""
     retry_seconds: float = 0.0
     """The pause before the second try to start, for a library that frees its ports late."""

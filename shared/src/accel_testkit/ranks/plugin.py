@@ -68,7 +68,7 @@ class Ranks:
         try:
             with self._ending_spoilt_ranks():
                 nodes = self._agree_on(f"{run.configuration} with {job.ranks_per_node} ranks")
-                self._allow(job.start_seconds)
+                self._allow(job.start_seconds + job.extra_seconds)
                 self._coordinator = Coordinator(job, nodes, self._record)
                 self._set_up_values = self._coordinator.start(run)
         except CaseEnded as error:
@@ -90,7 +90,7 @@ class Ranks:
         seed: Any = self._case.funcargs["seed"]
         call = Call(function.__module__, path, function.__name__, pickled, seed)
         run = current_run()
-        seconds = math.inf if run.pdb else run.timeout
+        seconds = math.inf if run.pdb else run.timeout + self._job_of(run).extra_seconds
         self.start()
         assert self._coordinator
         with self._ending_spoilt_ranks():

@@ -16,7 +16,8 @@ def all_but_the_first(size):
 
 
 def own_subgroup(group, layout):
-    subgroups = [ranks for ranks in layout(group.size) if ranks]
+    wanted = [ranks for ranks in layout(group.size) if ranks]
+    subgroups = [part for ranks in wanted for part in group.topology.legal_groups(ranks)]
     for ranks in subgroups:
         group.subgroup(ranks)
     return next((ranks for ranks in subgroups if group.rank in ranks), None)

@@ -4,7 +4,6 @@ from itertools import permutations
 
 import pytest
 import torch
-import torch.distributed as dist
 
 from npu_collective_tests.links import name_culprits
 
@@ -31,7 +30,7 @@ def judge(group, outcomes):
     bad = [link for link, ok in everyones.items() if not ok]
     broken = name_culprits(bad, everyones.keys(), group.card_names) if bad else ""
     if group.local_rank == 0:
-        group.record(links=len(everyones), broken=broken)
+        group.record(links=len(everyones), broken=broken, bad_links=sorted(map(list, bad)))
     assert not (bad and group.rank == 0), f"data is corrupted by {broken}"
 
 
@@ -45,6 +44,8 @@ def test_every_pair_by_copy(group, size):
     pairs = permutations(range(group.local_size), 2) if group.local_rank == 0 else []
     for source, target in pairs:
         link = (group.rank + source, group.rank + target)
+        if not group.topology.are_linked(*link):
+            continue
         sent = payload(group, *link, size)
         on_source = sent.to(torch.device(group.device.type, source))
         on_target = on_source.to(torch.device(group.device.type, target))
@@ -61,9 +62,8 @@ def test_every_pair_by_send(group, size):
         target, source = (group.rank + distance) % group.size, (group.rank - distance) % group.size
         outgoing = payload(group, group.rank, target, size).to(group.device)
         incoming = torch.zeros_like(outgoing)
-        pair = [dist.P2POp(dist.isend, outgoing, target), dist.P2POp(dist.irecv, incoming, source)]
-        for work in dist.batch_isend_irecv(pair):
-            work.wait()
-        expected = payload(group, source, group.rank, size)
-        outcomes[source, group.rank] = torch.equal(incoming.cpu(), expected)
+        group.exchange([(outgoing, target)], [(incoming, source)])
+        if group.topology.are_linked(source, group.rank):
+            expected = payload(group, source, group.rank, size)
+            outcomes[source, group.rank] = torch.equal(incoming.cpu(), expected)
     judge(group, outcomes)
