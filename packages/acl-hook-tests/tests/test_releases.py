@@ -15,4 +15,4 @@ def test_the_defect_is_confined_to_its_releases(release):
     environment = {"device": "npu", "versions": {"torch_npu": release}}
     is_bypassing = release in BYPASSING.split()
     assert bool(read_defects(KNOWN_DEFECTS, environment)) == is_bypassing
-    assert bool(optional_areas(environment)) == is_bypassing
+    assert ("memory" in optional_areas(environment)) == is_bypassing

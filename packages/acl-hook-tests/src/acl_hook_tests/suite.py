@@ -20,7 +20,6 @@ from accel_testkit import (
 )
 from acl_hook_tests.errors import BadInput, Unavailable
 from acl_hook_tests.harness.expectations import ROUTES
-from acl_hook_tests.harness.hooks import HOOKABLE_RELEASES
 from acl_hook_tests.harness.plan import MODES
 from acl_hook_tests.harness.user_hook import check_library
 from acl_hook_tests.interposition.preload import make_preload_folder
@@ -28,6 +27,7 @@ from acl_hook_tests.interposition.symbols import SYMBOLS
 from acl_hook_tests.interposition.toolchain import compile_library
 
 KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
+BYPASS_DEFECT = "lookups-bypass-preload"
 
 
 def prepare(run: Run) -> None:
@@ -48,7 +48,12 @@ def prepare(run: Run) -> None:
 
 def optional_areas(environment: Mapping[str, Any]) -> list[str]:
     defects = {defect.name for defect in read_defects(KNOWN_DEFECTS, environment)}
-    return ["memory", "workers"] if "lookups-bypass-preload" in defects else []
+    # The usual hook needs CANN in the global scope, which is only our guess.
+    return ["preload", *(["memory", "workers"] if BYPASS_DEFECT in defects else [])]
+
+
+def fixing_releases() -> str:
+    return next(each.fixed for each in read_defects(KNOWN_DEFECTS) if each.name == BYPASS_DEFECT)
 
 
 def tables(report: Report) -> list[Table]:
@@ -59,9 +64,9 @@ def tables(report: Report) -> list[Table]:
 def _bypass(report: Report) -> Table:
     rows = []
     if any(case.facts.get("bypassed") for case in report.cases):
-        rows.append([report.environment["versions"]["torch_npu"], HOOKABLE_RELEASES])
+        rows.append([report.environment["versions"]["torch_npu"], fixing_releases()])
     title = "This torch_npu looks symbols up past the preload, so hooks miss its allocations"
-    return Table(title, ["this release", "releases that do not"], rows)
+    return Table(title, ["this release", "fixed in"], rows)
 
 
 def _answers(report: Report) -> Table:

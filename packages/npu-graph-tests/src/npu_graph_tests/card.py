@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 import torch
 
 import accel_testkit
-from npu_graph_tests.features import PROBES
 
 Result = TypeVar("Result")
+Probe = Callable[["Card"], str | None]
+"""Returns why the stack lacks a feature, or None."""
 
 # Streams come from a pool of 32, so new `Stream()` objects soon alias. These are made once.
 SIDE_STREAMS = 8
@@ -32,8 +33,9 @@ class Captured(Generic[Result]):
 
 
 class Card:
-    def __init__(self, device: torch.device) -> None:
+    def __init__(self, device: torch.device, probes: Mapping[str, Probe]) -> None:
         self.device = device
+        self._probes = probes
         self.api: Any = torch.get_device_module(device)
         self.chip: str = self.api.get_device_name(device)
         if device.type == "npu":
@@ -111,9 +113,9 @@ class Card:
             return Captured(graph, body())
 
     def lacks(self, feature: str) -> str | None:
-        """Why this stack lacks one of `features.PROBES`, if it does. Each is probed once."""
+        """Why this stack lacks a feature, if it does. Each is probed once."""
         if feature not in self._lacking:
-            self._lacking[feature] = PROBES[feature](self)
+            self._lacking[feature] = self._probes[feature](self)
         return self._lacking[feature]
 
     def need(self, *features: str) -> None:

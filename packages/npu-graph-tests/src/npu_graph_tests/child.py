@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -27,13 +28,15 @@ def mark() -> None:
 
 def run_child(program: str, device: object, variables: Mapping[str, str] | None = None) -> Child:
     command = [sys.executable, "-m", "npu_graph_tests.child_programs", program, str(device)]
-    done = subprocess.run(
-        command,
-        env={**os.environ, **(variables or {})},
-        cwd="/",  # a stray torch.py in the user's folder must not be imported
-        capture_output=True,
-        text=True,
-        errors="replace",
-    )
+    # CANN's operator compiler writes there, and a torch.py in the user's folder is not imported.
+    with tempfile.TemporaryDirectory(prefix="npu-graph-tests-") as folder:
+        done = subprocess.run(
+            command,
+            env={**os.environ, **(variables or {})},
+            cwd=folder,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
     before, found, after = done.stderr.partition(MARK)
     return Child(done.returncode, done.stdout, before, after if found else None)

@@ -11,6 +11,7 @@ import torch
 from accel_testkit.tensors import assert_equal
 from npu_graph_tests.card import Card
 from npu_graph_tests.child import mark
+from npu_graph_tests.features import PROBES
 from npu_graph_tests.values import draw, scramble
 
 # The allocator looks at its events, however lazily, once over 512 blocks are waiting for them.
@@ -78,4 +79,4 @@ if __name__ == "__main__":
         importlib.import_module("torch_npu")
     device = torch.device(device_name)
     torch.get_device_module(device).set_device(device)
-    PROGRAMS[program](Card(device))
+    PROGRAMS[program](Card(device, PROBES))

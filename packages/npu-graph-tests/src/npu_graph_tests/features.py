@@ -8,14 +8,11 @@ import mmap
 import os
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 
-if TYPE_CHECKING:
-    from npu_graph_tests.card import Card
+from npu_graph_tests.card import Card, Probe
 
 FEATURE_NOT_SUPPORTED = 207000
 # The second is the firmware's refusal to update a kernel.
@@ -113,7 +110,7 @@ def _task_updates(card: Card) -> str | None:
     return None
 
 
-PROBES: dict[str, Callable[[Card], str | None]] = {
+PROBES: dict[str, Probe] = {
     "graphs": _graphs,
     "capture": _capture_with_this_queue,
     "bfloat16": _bfloat16,

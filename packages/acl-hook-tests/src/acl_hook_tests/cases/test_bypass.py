@@ -2,7 +2,8 @@
 
 import pytest
 
-from acl_hook_tests.harness.hooks import BYPASS, HOOKABLE_RELEASES
+from acl_hook_tests.harness.hooks import BYPASS
+from acl_hook_tests.suite import fixing_releases
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def test_looked_up_symbols_reach_a_preload(tracer, record):
     assert tracer.calls, "the hook saw nothing"
     if tracer.is_bypassed:
         record(bypassed=True)
-        raise AssertionError(f"{BYPASS}. These releases do not: {HOOKABLE_RELEASES}")
+        raise AssertionError(f"{BYPASS}. It is fixed in {fixing_releases()}")
 
 
 def test_linked_symbols_reach_a_preload(tracer):

@@ -41,6 +41,7 @@ def run_chain(launcher, order):
 @pytest.fixture(params=["plain-first", "tracer-first"])
 def chain(request, launcher):
     child, plain, tracer = run_chain(launcher, request.param)
+    plain.require_global_scope()
     launcher.step(child, "allocate")
     tracer.require_lookups()
     return request.param, child, plain, tracer

@@ -26,10 +26,8 @@ def unrelated(launcher):
 def run_hooked(launcher, hook, preload):
     """Checks that the hook saw all that torch reserved."""
     child = launcher.start(preload, ["allocate"], variables=hook.variables)
+    hook.require_global_scope()
     names = {note.name for note in hook.notes}
-    assert "unresolved" not in names, (
-        "dlsym(RTLD_NEXT) finds no CANN: it is not in the global scope"
-    )
     moments = launcher.step(child, "allocate").facts["moments"]
     assert names, "the hook was never called"
     if "aclrtMallocAlign32" not in names:

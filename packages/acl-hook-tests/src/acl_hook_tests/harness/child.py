@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -75,6 +76,8 @@ def run_child(
             status = subprocess.call(
                 [*command, str(seconds * 0.9), *planned],
                 env=environment,
+                # CANN's operator compiler writes there. A user's hook may rely on the usual one.
+                cwd=None if os.access(os.curdir, os.W_OK) else folder,
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 timeout=seconds,

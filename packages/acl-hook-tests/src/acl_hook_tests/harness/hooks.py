@@ -19,7 +19,6 @@ BYPASS = (
     "looked-up symbols bypass the preload: a hook sees the calls that this torch_npu links, "
     "and not those that it finds with dlsym"
 )
-HOOKABLE_RELEASES = "2.7.1.post8, 2.9.0.post6, 2.10.0.post4, their later post-releases, and 2.11 on"
 NEEDS_LOOKUPS = "it needs looked-up symbols to reach the preload"
 
 
@@ -76,6 +75,11 @@ class PlainHook:
     def notes(self) -> list[Note]:
         lines = map(str.split, self._log.read_text().splitlines())
         return [Note(name, int(address), int(size)) for name, address, size in lines]
+
+    def require_global_scope(self) -> None:
+        """The vendor's own test of hooks relies on it, but nothing promises it."""
+        if any(note.name == "unresolved" for note in self.notes):
+            unsupported("dlsym(RTLD_NEXT) finds no CANN here, so a hook must open libascendcl.so")
 
 
 class CallLog:

@@ -5,6 +5,7 @@ import torch
 
 from accel_testkit import retire_worker
 from npu_graph_tests.card import Card
+from npu_graph_tests.features import PROBES
 
 _cards = {}
 
@@ -12,7 +13,7 @@ _cards = {}
 @pytest.fixture
 def card(device):
     if device not in _cards:
-        _cards[device] = Card(device)
+        _cards[device] = Card(device, PROBES)
         gc.freeze()  # so that collecting, as some releases do at each capture, skips all of torch
     yield _cards[device]
     gc.collect()  # a graph must not be destroyed in the middle of a later case's capture

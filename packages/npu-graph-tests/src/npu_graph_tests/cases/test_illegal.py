@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from accel_testkit import unsupported
 from accel_testkit.tensors import assert_equal
 from npu_graph_tests.programs import SHAPES, Program, check_program
 from npu_graph_tests.values import draw, scramble
@@ -97,6 +98,64 @@ def test_waiting_on_an_event_from_outside(card):
     with refused(card, 107024), card.capturing(card.new_graph()):
         event.wait()
     assert_still_works(card)
+
+
+def record_inside_the_group(scene):
+    scene.card.api.Event().record()
+
+
+def work_beside_the_group(scene):
+    with scene.card.on(scene.side):
+        scene.x.add_(1)
+
+
+GROUP_INTRUDERS = {
+    "record": (507009, record_inside_the_group),
+    "work_on_another_stream": (107034, work_beside_the_group),
+    "second_group": (107034, lambda scene: scene.card.api.graph_task_group_begin(scene.side)),
+}
+
+
+@pytest.mark.configurations("queue0-plain")
+@pytest.mark.parametrize("name", GROUP_INTRUDERS)
+def test_a_task_refused_in_a_task_group_costs_the_capture(card, name):
+    """A graph that lacks the refused task must never be handed out."""
+    card.require("graph_task_group_begin")
+    code, intrude = GROUP_INTRUDERS[name]
+    scene = Scene(card)
+
+    def capture():
+        scene.fork()
+        card.api.graph_task_group_begin(card.capture_stream)
+        try:
+            with refused(card, code):
+                intrude(scene)
+        finally:  # a group that is left open would spoil the stream for later cases
+            with contextlib.suppress(RuntimeError):
+                card.api.graph_task_group_end(card.capture_stream)
+        card.join(scene.side)
+
+    with refused(card, 507903):
+        card.capture(capture)
+    assert_still_works(card)
+
+
+@pytest.mark.configurations("queue0-plain")
+def test_an_event_stays_captured_when_it_is_recorded_outside(card):
+    if card.device.type != "npu":
+        unsupported("this rule is CANN's")
+    start = draw()
+    x, event = start.to(card.device), card.api.Event()
+
+    def body():
+        event.record()
+        event.record(card.sides[0])
+        with refused(card, 107028):
+            event.query()
+        return x + 1
+
+    assert_equal(card.capture(body).replay(), start + 1)
+    event.synchronize()
 
 
 @pytest.mark.parametrize(

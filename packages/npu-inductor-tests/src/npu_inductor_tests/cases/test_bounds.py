@@ -30,6 +30,11 @@ def forget_stray_writes(request, run):
         retire_worker()
 
 
+def off_hardware(level):
+    """A bad index may raise a device error, and cluster managers take a node out for those."""
+    return "full" if current_run().device in ("npu", "cuda") else level
+
+
 def level_of(identity):
     if identity in QUICK:
         return "quick"
@@ -48,7 +53,7 @@ def inputs_with(problem, bad):
 @pytest.mark.parametrize(
     ("name", "bad"),
     [
-        case(name, bad, id=f"{name}-{kind}", level=level_of(f"{name}-{kind}"))
+        case(name, bad, id=f"{name}-{kind}", level=off_hardware(level_of(f"{name}-{kind}")))
         for name in OPERATORS
         for kind, bad in INDICES.items()
     ],
@@ -61,7 +66,12 @@ def test_index_from_an_input(judge, name, bad):
 @pytest.mark.parametrize(
     ("name", "bad"),
     [
-        case(name, bad, id=f"{name}-{kind}", level="standard" if name == "index_select" else "full")
+        case(
+            name,
+            bad,
+            id=f"{name}-{kind}",
+            level=off_hardware("standard" if name == "index_select" else "full"),
+        )
         for name in OPERATORS
         for kind, bad in list(INDICES.items())[:2]
     ],
