@@ -145,7 +145,7 @@ def qualify(session: nox.Session) -> None:
     hardware = hardware_in_use(requested_device(session.posargs))
     suites = [package for package in PACKAGES if package.command]
     if hardware:
-        suites = [package for package in suites if package.hardware in hardware]
+        suites = [package for package in suites if set(package.hardware) & set(hardware)]
     environment = suites_environment(session, "qualify", suites)
     session.chdir(session.invoked_from)
     environment.run("accel-testkit", "qualify", *session.posargs)

@@ -146,10 +146,10 @@ def package_environment(session: nox.Session, package: Package, testing: bool) -
 def suites_environment(session: nox.Session, name: str, packages: list[Package]) -> Environment:
     device = requested_device(session.posargs)
     stack = sorted({each for package in packages for each in package.stack})
-    if device == "cuda":
-        stack = [each for each in stack if each != "torch-npu"]
     hardware = hardware_in_use(device)
-    on_hardware = [package for package in packages if package.hardware in hardware]
+    if device == "cuda" or hardware == ["rocm"]:
+        stack = [each for each in stack if each != "torch-npu"]
+    on_hardware = [package for package in packages if set(package.hardware) & set(hardware)]
     # A folder of its own, which has never held the simulator's triton-ascend.
     folder = HOME / (f"{name}-hardware" if on_hardware else name)
     with exclusive(folder):

@@ -26,7 +26,7 @@ class Package:
     command: str | None
     stack: list[str]
     extras: list[str]
-    hardware: str
+    hardware: list[str]
     """What its suite qualifies."""
     hardware_extras: list[str]
     """Those that take the place of `extras` on that hardware."""
@@ -75,7 +75,7 @@ def read_package(folder: Path) -> Package:
         command=command,
         stack=settings.get("stack", []),
         extras=extras,
-        hardware=settings.get("hardware", "npu"),
+        hardware=settings.get("hardware", ["npu"]),
         hardware_extras=settings.get("hardware-extras", [e for e in extras if e != "sim"]),
         build_requirements=document["build-system"]["requires"],
         test_extras=settings.get("test-extras", []),

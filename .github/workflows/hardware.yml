@@ -21,11 +21,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        session: [graph, collectives, inductor, hooks, mla]
+        session: [health, graph, collectives, inductor, hooks, mla]
     env:
       SESSION: ${{ matrix.session }}
       DEVICE: npu
-      CARDS: ${{ matrix.session == 'graph' && 'all' || '0' }}
+      CARDS: ${{ (matrix.session == 'graph' || matrix.session == 'health') && 'all' || '0' }}
     steps: &steps
       - uses: actions/checkout@v5
         with:
@@ -51,9 +51,9 @@ jobs:
     timeout-minutes: 120
     strategy:
       matrix:
-        session: [rocshmem]
+        session: [health, rocshmem]
     env:
       SESSION: ${{ matrix.session }}
       DEVICE: rocm
-      CARDS: "0"
+      CARDS: ${{ matrix.session == 'health' && 'all' || '0' }}
     steps: *steps

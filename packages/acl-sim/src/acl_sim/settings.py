@@ -64,6 +64,12 @@ def _schedule(text: str) -> str:
     return text
 
 
+def _clock(text: str) -> str:
+    if text not in ("host", "modelled"):
+        raise ValueError(f"{text!r} is neither host nor modelled")
+    return text
+
+
 def _files(text: str) -> str:
     paths = text.split(os.pathsep)
     for path in paths:
@@ -131,6 +137,7 @@ SETTINGS = {
         Setting("driver", "VERSION", _driver, f"the driver's version ({DEFAULT_DRIVER})"),
         Setting("cann", "VERSION", parse_cann, f"CANN's version ({DEFAULT_CANN})"),
         Setting("schedule", "|".join(SCHEDULES), _schedule, "when queued work runs (lazy)"),
+        Setting("clock", "host|modelled", _clock, "the time that events record (host)"),
         Setting("seed", "N", _whole_number(0, 2**63 - 1), "seeds the random schedule (0)"),
         Setting(
             "check",

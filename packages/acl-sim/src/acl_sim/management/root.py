@@ -80,4 +80,5 @@ def _dcmi() -> Path:
         source = one_unit((NATIVE / "dcmi").glob("*.cpp"))
         compile_library(folder / DCMI, source, ["-std=c++17"], "c++")
 
-    return cached("dcmi", digest(NATIVE / "dcmi", os.environ.get("CXX", "")), fill) / DCMI
+    key = digest(NATIVE / "dcmi", NATIVE / "runtime/card/holder_name.h", os.environ.get("CXX", ""))
+    return cached("dcmi", key, fill) / DCMI

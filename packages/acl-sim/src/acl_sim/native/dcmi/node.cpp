@@ -9,6 +9,8 @@
 #include <cstring>
 #include <ctime>
 
+#include "runtime/card/holder_name.h"
+
 namespace aclsim {
 namespace {
 
@@ -59,12 +61,10 @@ bool Card::has_fault(const char *name) const {
     return setting("FAULT") == name && (card.empty() || std::atoi(card.c_str()) == logical);
 }
 
-// runtime/card/occupancy.cpp names a socket for each.
 std::vector<int> Card::processes() const {
     std::vector<int> found;
     if (has_fault("card-leftover-process")) found.push_back(1);
-    const std::string prefix =
-        "@acl-sim-card-" + setting("BOOT") + "-" + std::to_string(logical) + "-";
+    const std::string prefix = holder_name(logical);
     FILE *sockets = std::fopen("/proc/net/unix", "re");
     if (!sockets) return found;
     for (char line[512]; std::fgets(line, sizeof line, sockets);) {

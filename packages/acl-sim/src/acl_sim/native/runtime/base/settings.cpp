@@ -69,6 +69,9 @@ Settings read_settings() {
     read.cube_cores = number_setting("CUBE_CORES", "20");
     read.vector_cores = number_setting("VECTOR_CORES", "40");
     read.l2_bytes = number_setting("L2_BYTES", "201326592");
+    read.megahertz = number_setting("MEGAHERTZ", "1800");
+    read.memory_gb_per_second = number_setting("MEMORY_GB_PER_SECOND", "1600");
+    read.has_modelled_clock = text_setting("CLOCK", "host") == "modelled";
     read.stream_limit = number_setting("STREAM_LIMIT", "1984");
     read.stream_id_limit = number_setting("STREAM_ID_LIMIT", "32768");
     read.family = text_setting("CHIP_FAMILY", "910B");

@@ -32,6 +32,8 @@ struct Settings {
     int cube_cores;
     int vector_cores;
     uint64_t l2_bytes;
+    int megahertz, memory_gb_per_second;
+    bool has_modelled_clock;
     int stream_limit;     // hardware queues
     int stream_id_limit;  // which also bounds streams that have no hardware queue
     std::string family;   // 910A, 310P, 910B, 910_93 or 950

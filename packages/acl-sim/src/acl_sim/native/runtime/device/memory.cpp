@@ -9,6 +9,7 @@
 #include "runtime/base/entry.h"
 #include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
+#include "runtime/card/card.h"
 #include "runtime/job/usage.h"
 
 namespace aclsim {
@@ -106,6 +107,7 @@ Region &Memory::add(Region::Kind kind, int device, uint64_t size, char *host) {
         // The gap keeps an overrun from landing in the next allocation.
         device_addresses_used_ += (size / device_alignment + 2) * device_alignment;
     }
+    if (kind == Region::Kind::device) memory_gained(device, host, size);
     const Region region{kind, device, begin, size, host, ++allocations_};
     return regions_.insert_or_assign(begin, region).first->second;
 }
@@ -181,6 +183,7 @@ void Memory::release(Region &region, const char *call) {
         // This keeps the address from being reused.
         map_anonymous(reinterpret_cast<void *>(region.begin), region.size, PROT_NONE);
     }
+    memory_lost(region.host);
     if (reinterpret_cast<uintptr_t>(region.host) != region.begin) munmap(region.host, region.size);
     if (region.kind == Region::Kind::device)
         give_back(Resource::memory, region.device, region.size);
@@ -213,6 +216,7 @@ void Memory::map(void *address, uint64_t size, std::shared_ptr<PhysicalMemory> p
                 mappings.lower_bound(begin) == mappings.lower_bound(begin + size),
             ACL_ERROR_RT_PARAM_INVALID, "part of the range is already mapped");
     map_file(region->host_address(begin), size, *physical->file, physical->file_offset);
+    memory_gained(physical->device, region->host_address(begin), size);
     region->device = physical->device;
     mappings[begin] = std::move(physical);
 }
@@ -222,6 +226,7 @@ uint64_t Memory::unmap(Region &reservation, uintptr_t address) {
     require(mapping != reservation.mappings.end(), ACL_ERROR_RT_PARAM_INVALID,
             "no mapping starts at the address");
     const uint64_t size = mapping->second->size;
+    memory_lost(reservation.host_address(address));
     map_anonymous(reservation.host_address(address), size, PROT_NONE);
     reservation.mappings.erase(mapping);
     return size;

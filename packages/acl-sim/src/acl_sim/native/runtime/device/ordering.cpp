@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "runtime/base/settings.h"
+#include "runtime/card/card.h"
 #include "runtime/device/memory.h"
 #include "runtime/device/races.h"
 
@@ -15,7 +16,7 @@ struct MarkRecord : Action {
     const char *name() const override { return "aclrtRecordEvent"; }
     void perform(Queue &queue, const Task &, Lock &) override {
         mark->clock = queue.clock;
-        mark->time = std::chrono::steady_clock::now();
+        mark->time = card_time(queue.device);
     }
 };
 

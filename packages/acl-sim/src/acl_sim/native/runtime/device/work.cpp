@@ -197,6 +197,7 @@ void Work::perform(Queue &queue, const Task &task, Lock &lock) {
         host_addresses[index] = access.frozen.empty() ? in_memory : access.frozen.data();
     }
     run(host_addresses.data(), queue, lock);
+    after_work(*this, host_addresses.data(), queue.device);
 }
 
 char *Work::reach(const Access &access, const Actor &actor, const Queue &queue) {
@@ -222,6 +223,7 @@ void Work::freeze(Access &access) {
 
 std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel) {
     const auto work = std::make_shared<Kernel>(kernel);
+    work->product = product_of(kernel);
     work->accesses.reserve(kernel.access_count);
     for (size_t index = 0; index < kernel.access_count; ++index) {
         const aclsimAccess &view = kernel.accesses[index];

@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "runtime/card/card.h"
 #include "runtime/device/scheduler.h"
 #include "runtime/shadow/footprint.h"
 
@@ -30,6 +31,7 @@ public:
     static void freeze(Access &access);
 
     std::vector<Access> accesses;
+    Product product;
 
 protected:
     virtual void run(void *const *host_addresses, Queue &queue, Lock &lock) = 0;

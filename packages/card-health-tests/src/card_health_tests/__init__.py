@@ -1,0 +1,1 @@
+"""Qualifies the memory, arithmetic and speed of each card."""

@@ -1,0 +1,3 @@
+from card_health_tests.suite import main
+
+raise SystemExit(main())
