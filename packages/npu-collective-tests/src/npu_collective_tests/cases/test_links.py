@@ -26,7 +26,8 @@ def payload(group, source, target, size):
 
 def judge(group, outcomes):
     """`outcomes` says, for each link that this rank tried, whether its data arrived whole."""
-    everyones = {link: ok for each in group.gather(outcomes) for link, ok in each.items()}
+    rows = group.gather([[*link, ok] for link, ok in outcomes.items()])
+    everyones = {(source, target): ok for each in rows for source, target, ok in each}
     bad = [link for link, ok in everyones.items() if not ok]
     broken = name_culprits(bad, everyones.keys(), group.card_names) if bad else ""
     if group.local_rank == 0:
