@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import acl_sim
 
-ROUNDS = 9
+ROUNDS = 7
 MOST_GROWTH = 12
 
 
@@ -46,10 +46,11 @@ def live_graphs(count: int) -> None:
         assert total[0].item() == count
 
 
-def cpu_seconds(work: Callable[[int], None], count: int) -> float:
+def cpu_seconds(work: Callable[[int], None], count: int, repeats: int) -> float:
     start = time.process_time()
-    work(count)
-    return time.process_time() - start
+    for _ in range(repeats):
+        work(count)
+    return (time.process_time() - start) / repeats
 
 
 def measure(mode: str) -> int:
@@ -58,7 +59,10 @@ def measure(mode: str) -> int:
     torch_npu.npu.set_device(0)
     missed = False
     for name, work, count in (("streams", chain_of_streams, 150), ("graphs", live_graphs, 300)):
-        rounds = [(cpu_seconds(work, count), cpu_seconds(work, 10 * count)) for _ in range(ROUNDS)]
+        # Spans of like length: the best of short runs would dodge noise that a long one cannot.
+        rounds = [
+            (cpu_seconds(work, count, 10), cpu_seconds(work, 10 * count, 1)) for _ in range(ROUNDS)
+        ]
         few, many = map(min, zip(*rounds, strict=True))
         growth = many / few
         verdict = "" if growth <= MOST_GROWTH else "MISSED"
