@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
 from dataclasses import dataclass
 
 VARIABLE = "ACL_SIM_FINDINGS"
+MFD_CLOEXEC = 1
 KINDS = (
     "race",
     "use after free",
@@ -44,7 +46,9 @@ class Collector:
     """Its file is in memory, so a full disk loses nothing, and nothing is left behind."""
 
     def __init__(self) -> None:
-        self._file = os.fdopen(os.memfd_create("acl-sim-findings"), "rb", buffering=0)
+        # conda's Python is built without os.memfd_create.
+        descriptor = ctypes.CDLL(None).memfd_create(b"acl-sim-findings", MFD_CLOEXEC)
+        self._file = os.fdopen(descriptor, "rb", buffering=0)
         self._unfinished = b""
         self.environment = {VARIABLE: f"/proc/{os.getpid()}/fd/{self._file.fileno()}"}
 
