@@ -54,6 +54,8 @@ def wait_for(what, condition):
 
 
 def try_cluster(folder):
+    with (folder / "accel/accel-testkit.conf").open("a") as file:
+        file.write(f"\nSLURM_CONF={os.environ['SLURM_CONF']}\n")
     wait_for("no health check", lambda: all((folder / f"{node}.prom").exists() for node in NODES))
     wait_for("n1 is not drained", lambda: state_of("n1").startswith("drain"))
     assert "card 2 (NPU 2 chip 0): its health is Alarm" in state_of("n1"), state_of("n1")

@@ -33,6 +33,11 @@ def ascend_device_files(root: Path) -> list[Path]:
     return sorted(root.glob("dev/davinci[0-9]*"))
 
 
+def openable(files: Sequence[Path]) -> list[Path]:
+    """A scheduler may keep a job from the cards that are not its own."""
+    return [file for file in files if os.access(file, os.R_OK | os.W_OK)]
+
+
 def text_of(file: Path) -> str:
     try:
         return file.read_text(errors="replace")

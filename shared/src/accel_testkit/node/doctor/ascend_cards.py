@@ -16,7 +16,13 @@ from accel_testkit.node.health.fault_codes import read_fault_codes
 from accel_testkit.node.health.reader import read_cards
 from accel_testkit.node.health.readings import NodeReading
 from accel_testkit.node.health.rules import alarm_findings
-from accel_testkit.node.root import ToolFailed, ascend_device_files, ascend_folder, output_of
+from accel_testkit.node.root import (
+    ToolFailed,
+    ascend_device_files,
+    ascend_folder,
+    openable,
+    output_of,
+)
 from accel_testkit.results import CardAddress
 from accel_testkit.text import counted
 
@@ -77,7 +83,7 @@ class AscendCards:
         yield from unopenable(files)
         yield from _container_needs(self._root)
         yield from self._tool_findings(driver)
-        yield from self._count_findings(len(files))
+        yield from self._count_findings(files)
         yield from self._health_findings()
         yield from _visibility(len(self._chips) or len(files))
 
@@ -93,13 +99,13 @@ class AscendCards:
             what = f"npu-smi is {self._tool_version}, but the driver is {driver}"
             yield Finding("problem", what, "mount the host's npu-smi, or install the driver again")
 
-    def _count_findings(self, files: int) -> Iterator[Finding]:
+    def _count_findings(self, files: list[Path]) -> Iterator[Finding]:
         if not self._chips:
             return
         listed = f"the driver lists {counted(len(self._chips), 'chip')}"
         fix = "reset the node; in a container, pass in each card's device file"
-        if len(self._chips) != files:
-            yield Finding("problem", f"{listed} for {counted(files, 'device file')}", fix)
+        if len(self._chips) not in (len(files), len(openable(files))):
+            yield Finding("problem", f"{listed} for {counted(len(files), 'device file')}", fix)
         elif self._dcmi.cards and len(self._dcmi.cards) != len(self._chips):
             yield Finding("problem", f"{listed}, and DCMI {len(self._dcmi.cards)}", fix)
         if len(set(filter(None, self.names))) > 1:
@@ -121,9 +127,8 @@ class AscendCards:
 
 
 def unopenable(files: list[Path]) -> Iterator[Finding]:
-    if closed := [file for file in files if not os.access(file, os.R_OK | os.W_OK)]:
+    if closed := [file for file in files if not openable([file])]:
         fix = f"add this user to the group that owns {closed[0]}, and log in again"
-        # A scheduler may keep a job from the cards that are not its own.
         severity = "problem" if closed == files else "note"
         yield Finding(severity, f"this user may not open {', '.join(map(str, closed))}", fix)
 

@@ -16,7 +16,7 @@ from typing import Any
 from accel_testkit.errors import UsageError
 from accel_testkit.node.health.host_readings import read_pcie_width, read_ports
 from accel_testkit.node.health.readings import READINGS, CardReading, NodeReading
-from accel_testkit.node.root import ascend_device_files, ascend_folder, gist_of, node_root
+from accel_testkit.node.root import ascend_device_files, ascend_folder, gist_of, node_root, openable
 
 SECONDS = 15.0
 SKIP_VARIABLE = "ACCEL_CHECK_SKIP"
@@ -55,7 +55,7 @@ def read_cards(
         answers = {each["reading"]: each for each in messages if each["card"] == card.card}
         _take_answers(card, due[card.card], answers, silence)
     if hardware == "npu":
-        node.device_files = len(ascend_device_files(root))
+        node.device_files = len(openable(ascend_device_files(root)))
         _add_host_readings(node.cards, due, root, seconds)
     return node
 
