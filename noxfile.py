@@ -10,10 +10,19 @@ import nox
 
 sys.path.insert(0, str(Path(__file__).parent))
 
-from ci.environments import HOME, STRICT_BUILD, Environment, package_environment, suites_environment
+from ci.earlier_report import set_aside_on_failure
+from ci.environments import (
+    HOME,
+    STRICT_BUILD,
+    Environment,
+    package_environment,
+    simulated_environment,
+    suites_environment,
+)
 from ci.hardware import hardware_in_use, requested_device
 from ci.locks import exclusive
 from ci.packages import ROOT, Package, all_packages
+from ci.rehearsals import REHEARSALS, SMALL, rehearse
 from ci.release import release_package
 from ci.selection import select
 from ci.stack import PINS
@@ -84,7 +93,8 @@ def ci(session: nox.Session) -> None:
 def add_package_session(package: Package) -> None:
     def run(session: nox.Session) -> None:
         if package.command:
-            environment = package_environment(session, package, testing=False)
+            with set_aside_on_failure(session.posargs, Path(session.invoked_from), package.command):
+                environment = package_environment(session, package, testing=False)
             session.chdir(session.invoked_from)
             environment.run(package.command, *session.posargs)
         else:
@@ -146,9 +156,35 @@ def qualify(session: nox.Session) -> None:
     suites = [package for package in PACKAGES if package.command]
     if hardware:
         suites = [package for package in suites if set(package.hardware) & set(hardware)]
-    environment = suites_environment(session, "qualify", suites)
+    with set_aside_on_failure(session.posargs, Path(session.invoked_from), "qualify"):
+        environment = suites_environment(session, "qualify", suites)
     session.chdir(session.invoked_from)
     environment.run("accel-testkit", "qualify", *session.posargs)
+
+
+def run_rehearsals(session: nox.Session, names: list[str]) -> None:
+    if unknown := set(names) - set(REHEARSALS):
+        session.error(f"{min(unknown)!r} is no rehearsal; there are: {', '.join(REHEARSALS)}")
+    problems = []
+    for name in names:
+        session.log(f"Rehearsing {name}")
+        commands = simulated_environment(session, REHEARSALS[name].release).folder / "bin"
+        out = ROOT / "results" / "rehearsals" / name
+        problems += [f"{name}: {each}" for each in rehearse(REHEARSALS[name], commands, out)]
+    if problems:
+        session.error("\n".join(problems))
+
+
+@nox.session(name="rehearse", default=False)
+def rehearse_all(session: nox.Session) -> None:
+    """Run all of qualify on simulated nodes, healthy and sick. Arguments choose among them."""
+    run_rehearsals(session, session.posargs or list(REHEARSALS))
+
+
+@nox.session(name="rehearse-small")
+def rehearse_small(session: nox.Session) -> None:
+    """Run all of qualify on one small simulated 910B node."""
+    run_rehearsals(session, [SMALL])
 
 
 @nox.session(default=False)

@@ -17,7 +17,8 @@ from nox.command import CommandFailed
 
 from ci.hardware import hardware_in_use, requested_device
 from ci.locks import exclusive
-from ci.packages import ROOT, Package, with_siblings
+from ci.packages import ROOT, Package, all_packages, with_siblings
+from ci.release_stacks import release_stack
 from ci.stack import find_stack
 
 HOME = ROOT / ".nox"
@@ -40,13 +41,19 @@ class Environment:
         folder: Path,
         stack: Collection[str] = (),
         keeps_stack: bool = False,
+        release: str = "",
     ) -> None:
-        """With `keeps_stack`, pip fails rather than shadow one of the vendor's packages."""
+        """With `keeps_stack`, pip fails rather than shadow one of the vendor's packages.
+
+        A `release` of torch_npu takes the place of the shared stack.
+        """
         self.keeps_stack = keeps_stack
         self.session = session
         self.folder = folder
         self.python = folder / "bin" / "python"
-        base = self._base = find_stack(session, stack)
+        base = self._base = (
+            release_stack(session, release) if release else find_stack(session, stack)
+        )
         link = "".join(f"import site; site.addsitedir({path!r})\n" for path in base.site_folders)
         identity = f"{folder}\n{base.python}\n{link}"
         if self._is_stale("base", identity):
@@ -158,6 +165,16 @@ def suites_environment(session: nox.Session, name: str, packages: list[Package])
             (package, package.hardware_extras if package in on_hardware else package.extras)
             for package in packages
         )
+    return environment
+
+
+def simulated_environment(session: nox.Session, release: str = "") -> Environment:
+    """Every suite for an NPU, with the simulator."""
+    suites = [each for each in all_packages().values() if each.command and "npu" in each.hardware]
+    folder = HOME / f"simulated-{release or 'node'}"
+    with exclusive(folder):
+        environment = Environment(session, folder, ["torch", "torch-npu"], release=release)
+        environment.install((package, package.extras) for package in suites)
     return environment
 
 

@@ -37,6 +37,7 @@ def requested_device(arguments: Sequence[str]) -> str:
     """The `--device` among a suite's arguments."""
     parser = argparse.ArgumentParser(add_help=False)
     parser.add_argument("--device", nargs="?", const="auto", default="auto")
+    parser.add_argument("--rehearse", action="store_const", const="sim", dest="device")
     return str(parser.parse_known_args(arguments)[0].device)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from accel_testkit.reports.merging import merge
 from accel_testkit.results import RESULTS_FILE, CaseResult, Report, Verdict
 
-SMALL, LARGE = 10_000, 100_000
+SMALL, LARGE = 9_600, 96_000
 # The time for each result, at the large size against the small. Quadratic growth would give 10.
 TARGET = 1.5
 REPEATS = 3
@@ -25,11 +25,13 @@ def write_fleet(folder: Path, nodes: int, cases: int) -> None:
     generator = random.Random(0)
     for node in range(nodes):
         report = Report("toy", {"device": "npu", "simulated": False, "node": f"node{node}"})
+        report.hardware = "npu"
         for card in range(CARDS):
             for number in range(cases):
                 name = f"test_area{number % 12}.py::test_case[{number}]"
                 verdict, seconds = generator.choice(VERDICTS), generator.random()
                 case = CaseResult(name, verdict, seconds, repro=f"toy --case '{name}'", card=card)
+                case.facts = {"product_us": generator.gauss(100, 2)}
                 report.cases.append(case)
         report.complete = True
         (folder / str(node)).mkdir(parents=True)
@@ -50,7 +52,7 @@ def seconds_to_merge(nodes: int, cases: int) -> float:
 
 def main() -> int:
     shapes: dict[str, Callable[[int], tuple[int, int]]] = {
-        "more nodes": lambda results: (results // (CARDS * 125), 125),
+        "100 to 1,000 nodes": lambda results: (results // (CARDS * 12), 12),
         "more cases": lambda results: (2, results // (CARDS * 2)),
     }
     ratios = []

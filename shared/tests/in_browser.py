@@ -35,7 +35,7 @@ def test_the_first_screen_gives_the_verdict_and_the_suspect(page):
     for selector, text in [
         ("#verdict", "NOT QUALIFIED"),
         ("#simulated", "SIMULATED"),
-        (".suspect", "card 1 fails"),
+        (".objection", "card 1"),
     ]:
         expect(page.locator(selector)).to_contain_text(text)
         expect(page.locator(selector)).to_be_in_viewport()

@@ -204,13 +204,40 @@ def test_a_verdict_is_the_same_in_ci(toy):
     assert toy.run(CI="true", CIRCLE="1") == 0
 
 
+def test_pythonoptimize_turns_no_check_off(toy):
+    toy.write("""
+        import subprocess, sys
+        def test_child(): assert subprocess.run([sys.executable, "-c", "assert 0"]).returncode
+    """)
+    assert toy.run(PYTHONOPTIMIZE="1") == 0
+
+
+def test_a_mistyped_flag_leaves_nothing_green(toy, save_results):
+    toy.write("def test_passes(): assert 1")
+    save_results("results/toy", {"a": "pass"}, qualified=True)
+    assert (toy.run("--levle", "quick"), toy.results["qualified"]) == (2, False)
+
+
+def test_a_card_that_hangs_again_and_again_is_given_up(toy):
+    toy.write("@pytest.mark.parametrize('n', range(99))\ndef test_hangs(n): time.sleep(600)")
+    assert toy.run("--timeout", 0.1) == 1
+    assert (len(toy.cases), "5 hangs in a row" in toy.results["error"]) == (5, True)
+
+
+def test_a_plain_known_failure_excuses_no_crash(toy):
+    toy.write("def test_a(): os.abort()\ndef test_b(): os.abort()\ndef test_c(): assert 0")
+    (toy.folder / "known").write_text("*  # all\n*test_b  # it crashes\n  verdict: crash")
+    toy.run("--known", "known")
+    assert toy.verdicts == {"a": "crash", "b": "known", "c": "known"}
+
+
 def test_options_take_choices_and_numbers(toy):
     toy.write(
-        "def test_a(run): assert run.options == {'count': 1, 'mode': 'a', 'strict': True}",
+        "def test_a(run): assert run.options == {'count': 1, 'mode': 'a'}",
         """("npu", "cpu"), options=[Option("--count", "", "integer"),
-        Option("--mode", "", choices=["a"]), Option("--strict", "", "switch")]""",
+        Option("--mode", "", choices=["a"])]""",
     )
-    assert toy.run("--count", 1, "--mode", "a", "--strict") == 0
+    assert toy.run("--count", 1, "--mode", "a") == 0
     assert toy.run("--count", 0) == 1
     assert "--count=0" in toy.cases["a"]["repro"]
     assert toy.run("--mode", "b") == 2

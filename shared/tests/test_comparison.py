@@ -59,7 +59,7 @@ def test_an_incomplete_run_is_no_success(compare):
         ({"seconds": 1}, {"seconds": 2}, (), True),
         ({"seconds": 1}, {"seconds": 2}, ("--slowdown", 3), False),
         ({"seconds": 0.001}, {"seconds": 0.05}, (), False),
-        ({"facts": {"replay_us": 10}}, {"facts": {"replay_us": 30}}, (), True),
+        ({"facts": {"replay µs": 10}}, {"facts": {"replay µs": 30}}, (), True),
         ({"facts": {"count": 10}}, {"facts": {"count": 30}}, (), False),
     ],
 )

@@ -38,8 +38,8 @@ def test_the_report_points_at_the_faulty_card(node):
     assert node.run("--cards", "all", FAULTY="1") == 1
     assert [case["card"] for case in node.results["cases"]] == [0] * 5 + [1] * 5 + [2] * 5
     assert [(each["card"], each["cases"]) for each in node.results["suspects"]] == [(1, 2)]
-    assert "card 1 fails 2 checks that another card passes" in node.output
-    assert "card 1 fails 2 checks" in (node.out / "report.html").read_text()
+    assert "card 1: fails 2 cases of toy" in node.output
+    assert "fails 2 cases of toy" in (node.out / "report.html").read_text()
     assert "--cards 1 --case" in node.results["cases"][9]["repro"]
 
 
@@ -72,10 +72,10 @@ def test_exit_zero_leaves_a_broken_node_to_the_merge_but_not_bad_usage(node, tes
 
 def test_shards_cover_each_case_once_and_qualify_only_together(node, testkit):
     for index in (1, 2):
-        assert node.run("--shard", f"{index}/2", device="rocm") == 0
-        assert "NOT QUALIFIED: this is only one shard" in node.output
+        assert node.run("--shard", f"{index}/2", "--cards=all", device="rocm") == 0
+        assert "only some shards of toy ran here" in node.output
     assert testkit("merge", node.out / "shard-1", node.out / "shard-2", "--out", node.out)[0] == 0
-    assert len(node.cases) == len(node.results["cases"]) == 5
+    assert (len(node.cases), len(node.results["cases"])) == (5, 15)
     assert node.results["qualified"]
 
 
@@ -99,11 +99,14 @@ def test_a_bad_share_names_its_cause(node, arguments, message):
     [
         ({}, None),
         ({"SLURM_PROCID": "0", "SLURM_NTASKS": "8"}, None),
-        (SLURM | {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"}, Launch(Part(1, 2), 0, "7.0")),
+        (
+            SLURM | {"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0"},
+            Launch(Part(1, 2), 0, "7.0", key="7.0"),
+        ),
         (SLURM | {"PMI_RANK": "1", "PMI_SIZE": "2"}, Launch(Part(1, 2), 0, "")),
         (
             SLURM | {"SLURM_NODEID": "3", "SLURM_STEP_TASKS_PER_NODE": "2(x3),4"},
-            Launch(Part(1, 2), 0, "", 4),
+            Launch(Part(1, 2), 0, "", 4, Part(3, 4)),
         ),
         (
             SLURM | {"PMI_RANK": "5", "PMI_SIZE": "8", "MPI_LOCALRANKID": "1"},

@@ -1,7 +1,7 @@
 import pytest
 
 from accel_testkit import Defect, UsageError, read_defects
-from accel_testkit.reports.known import matches, read_known
+from accel_testkit.verdict.known import matches, read_known
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def test_all_shards_together_qualify(save_results, merge):
     save_results("2", {"b": "pass", "c": "unsupported"}, **shard(2))
     status, output, merged = merge()
     assert (status, merged["qualified"], len(merged["cases"])) == (0, True, 3)
-    assert "except for 1 result that did not pass" in output
+    assert "1 result did not pass" in output
 
 
 @pytest.mark.parametrize(
@@ -33,9 +33,9 @@ def test_all_shards_together_qualify(save_results, merge):
         (shard(2) | {"plan": "other"}, 3, "from the same cases, seed and device"),
         (shard(2) | {"seed": 1}, 3, "from the same cases, seed and device"),
         (shard(2) | {"complete": False, "error": "interrupted"}, 3, "did not finish (interrupted)"),
-        (shard(2) | {"filtered": True}, 0, "only some cases were selected"),
-        (shard(2) | {"environment": {"simulated": True}}, 0, "simulated and real runs are mixed"),
-        (shard(2) | {"environment": {"versions": {"cann": "9"}}}, 0, "shards' versions differ"),
+        (shard(2) | {"filtered": True}, 3, "only some cases were selected"),
+        (shard(2) | {"environment": {"simulated": True}}, 3, "simulated and real runs are mixed"),
+        (shard(2) | {"environment": {"versions": {"cann": "9"}}}, 3, "shards' versions differ"),
     ],
 )
 def test_shards_that_do_not_add_up_never_qualify(save_results, merge, second, status, message):
@@ -58,7 +58,7 @@ def test_a_rank_left_over_from_an_earlier_job_is_pointed_out(save_results, merge
         keys = {"rank": {"index": index, "count": 3}, "started": f"2026-01-01T{time}+00:00"}
         save_results(f"rank-{index}", {"a": "pass"}, {"node": f"n{index}"}, **keys)
     status, output, _ = merge()
-    assert (status, "perhaps of an old job: toy on n1 rank 1" in output) == (3, True)
+    assert (status, "n1: toy started long before the other ranks" in output) == (3, True)
 
 
 def test_the_odd_node_is_named_and_a_shared_failure_blames_none(save_results, merge):
@@ -112,20 +112,20 @@ REGRESSED = dict.fromkeys(["kind", "suite", "id", "place", "before", "after"], "
 @pytest.mark.parametrize(
     ("cases", "keys", "status", "message"),
     [
-        (on_cards(2, "unsupported"), {}, 3, "nothing passed on n2 card 0"),
-        (on_cards(2, "unsupported") | on_cards(1), {}, 3, "nothing passed on n2 card 1 (toy)"),
-        (on_cards(2) | {"b": "fallback"}, {}, 0, "no case passed in area on n2 card 0"),
+        (on_cards(2, "unsupported"), {}, 3, "n2 cards 0, 1: nothing passed in toy"),
+        (on_cards(2, "unsupported") | on_cards(1), {}, 3, "n2 card 1: nothing passed in toy"),
+        (on_cards(2) | {"b": "fallback"}, {}, 3, "n2 card 0: no case of toy passed in area"),
         (on_cards(2, "known") | {"b": "pass"}, {}, 1, "did not occur on other cards"),
-        (on_cards(1), {}, 3, "fewer cards than their peers: n2 was tested on 1 of 2"),
+        (on_cards(1), {}, 3, "n2: has fewer cards than its peers: 1 of 2"),
         (on_cards(2), {"planned": 6}, 3, "results are missing from its file"),
-        (on_cards(2), {"suite": "other"}, 3, "toy has no results from n2"),
+        (on_cards(2), {"suite": "other"}, 3, "n2: has no results of toy"),
         (on_cards(2), shard(1, 1) | rank(0, 16), 3, "lacks rank 1, 2,"),
         (on_cards(2), {"started": "2026-01-01T00:00:00+00:00"}, 3, "over 24 hours older"),
         (
             on_cards(2),
             {"comparison": {"baseline": "b", "changes": [REGRESSED | {"regression": True}]}},
             1,
-            "cases regressed",
+            "1 case regressed",
         ),
     ],
 )
@@ -145,14 +145,22 @@ def test_shards_of_two_jobs_are_not_taken_for_one(save_results, merge):
 
 def test_the_verdict_keeps_the_cards_that_it_covers(save_results, merge):
     save_results("1", on_cards(1), {"node": "n1", "cards": 8})
-    assert "on 1 node (only card 0 of 8 on n1)" in merge()[1]
+    status, output, _ = merge()
+    assert (status, "toy ran on card 0 of 8" in output) == (3, True)
+
+
+def test_shards_on_two_nodes_qualify_neither(save_results, merge):
+    for index in (1, 2):
+        save_results(str(index), {str(index): "pass"}, {"node": f"n{index}"}, **shard(index))
+    status, output, _ = merge()
+    assert (status, "only some shards of toy ran here" in output) == (3, True)
 
 
 @pytest.mark.parametrize(
     ("option", "message"),
     [
         ("--expect-nodes=2", "2 nodes expected, but 1 reported"),
-        ("--expect-cards=3", "n1 was tested on 2 of 3"),
+        ("--expect-cards=3", "n1: has fewer cards than expected: 2 of 3"),
         ("--baseline=more-cards", "fewer cards than the baseline"),
         ("--baseline=more-suites", "the baseline also has other"),
     ],

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from accel_testkit.reports.known import read_known
 from accel_testkit.reports.loading import load_report
+from accel_testkit.verdict.known import read_known
 
 RELEASED = Path(__file__).with_name("released")
 
@@ -32,7 +32,8 @@ def test_results_open_whole(tmp_path, name):
 def test_results_compare_as_they_did(testkit):
     status, output = testkit("compare", RELEASED / "baseline.json", RELEASED / "run.json", "--json")
     then = json.loads((RELEASED / "run.json").read_text())["comparison"]
-    assert (status, json.loads(output)["changes"]) == (1, then["changes"])
+    assert status == 1
+    assert_holds(json.loads(output)["changes"], then["changes"])
 
 
 @pytest.mark.parametrize(("name", "status"), [("baseline", 0), ("run", 1), ("merged", 1)])

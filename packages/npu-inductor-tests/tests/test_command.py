@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from accel_testkit.reports.known import matches, read_known
+from accel_testkit.verdict.known import matches, read_known
 from npu_inductor_tests.suite import KNOWN_DEFECTS
 
 

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from accel_testkit.context import Run, current_run
 from accel_testkit.errors import CannotRun, UsageError
 from accel_testkit.heat_maps import heat_map
-from accel_testkit.reports.known import read_defects
 from accel_testkit.results import CaseResult, Defect, Report, Table, Verdict
 from accel_testkit.stack import Stack, chip_family
 from accel_testkit.suite import Configuration, Option, Suite
+from accel_testkit.verdict.known import read_defects
 
 # The command needs no pytest, and a worker no Jinja or Rich. Each would delay every start.
 _IMPORTED_ON_USE = {

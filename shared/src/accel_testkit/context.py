@@ -8,8 +8,11 @@ import os
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from accel_testkit.stack import Stack
+
 LEVELS = ("quick", "standard", "full")
 RUN_VARIABLE = "ACCEL_TESTKIT_RUN"
+NODE_WAIT_VARIABLE = "ACCEL_TESTKIT_NODE_WAIT"
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,8 @@ class Run:
     node: int = 0
     nodes: int = 1
     """How many a job may span. In a worker it is 1 unless the configuration `spans_nodes`."""
+    stack: Stack = field(default_factory=Stack)
+    """The node's versions. Under `qualify` also its chip, for which a host form then stands."""
 
     @property
     def device_type(self) -> str:
@@ -47,4 +52,5 @@ def current_run() -> Run:
     """The run that this worker, or a child of it, belongs to. Works during collection."""
     if RUN_VARIABLE not in os.environ:
         raise RuntimeError("cases run through their suite's command, not through pytest itself")
-    return Run(**json.loads(os.environ[RUN_VARIABLE]))
+    keys = json.loads(os.environ[RUN_VARIABLE])
+    return Run(**{**keys, "stack": Stack(**keys["stack"])})

@@ -1,6 +1,7 @@
 """Exit statuses, and the errors that end a command with one."""
 
 from enum import IntEnum
+from pathlib import Path
 
 
 class Exit(IntEnum):
@@ -8,6 +9,7 @@ class Exit(IntEnum):
     FAILED = 1
     USAGE = 2
     CANNOT_RUN = 3
+    RELEASE_DEFECT = 4
 
 
 class CommandError(Exception):
@@ -20,6 +22,11 @@ class UsageError(CommandError):
     """The options or an input file are wrong."""
 
     status = Exit.USAGE
+
+
+class FolderInUse(UsageError):
+    def __init__(self, out: Path, why: str = "") -> None:
+        super().__init__(f"{why or f'another run is writing to {out}'}; choose another --out")
 
 
 class CannotRun(CommandError):

@@ -1,16 +1,18 @@
-"""The results of a run, and `results.json`."""
+"""The results of a run, as the plain data of `results.json`."""
 
 from __future__ import annotations
 
 import json
-from collections import Counter
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from enum import Enum
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from accel_testkit.errors import Exit
 from accel_testkit.files import write_atomically
+from accel_testkit.text import some_of
 
 FORMAT = 1
 RESULTS_FILE = "results.json"
@@ -54,6 +56,45 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Subject:
+    """What an objection is about: a node, one of its cards or links, or a release."""
+
+    node: str = ""
+    card: int | None = None
+    link: tuple[int, int] | None = None
+    release: str = ""
+
+    def __str__(self) -> str:
+        if self.link:
+            return f"{self.node} link {self.link[0]}-{self.link[1]}".strip()
+        if self.card is not None:
+            return f"{self.node} card {self.card}".strip()
+        return self.release or self.node or "this node"
+
+    @property
+    def is_node(self) -> bool:
+        return self.card is None and not self.link and not self.release
+
+    @property
+    def cards(self) -> tuple[int, ...]:
+        return self.link or (() if self.card is None else (self.card,))
+
+
+def name_subjects(subjects: Sequence[Subject]) -> str:
+    """The cards of a node stand together: "n1 cards 1, 2, 3"."""
+    groups: dict[object, list[Subject]] = defaultdict(list)
+    for each in subjects:
+        groups[each if each.card is None else each.node].append(each)
+    names = (
+        f"{first.node} cards {some_of((each.card for each in (first, *rest)), 16)}".strip()
+        if rest
+        else first
+        for first, *rest in groups.values()
+    )
+    return some_of(names)
+
+
+@dataclass(frozen=True)
 class Part:
     """One of several: a shard, counted from 1, or a launcher's rank, counted from 0."""
 
@@ -71,6 +112,7 @@ class CaseResult:
     area: str = ""
     configuration: str = ""
     card: int = 0
+    """As the driver numbers them, whichever cards were visible."""
     log: str = ""
     """The traceback or stack, and what the case printed."""
     facts: dict[str, Any] = field(default_factory=dict)
@@ -139,6 +181,44 @@ class Change:
     after: str
     regression: bool = False
     repro: str = ""
+    defect: str = ""
+    """The wrong-answer defect that makes it a regression."""
+
+
+@dataclass
+class Outlier:
+    """A measure in which a card, a link or else a whole node is slow."""
+
+    node: str
+    chip: str
+    suite: str
+    id: str
+    timing: str
+    slowdown: float
+    """Its time over that of the best group of its peers, or of the baseline."""
+    card: int | None = None
+    link: tuple[int, int] | None = None
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(self.node, self.card, self.link)
+
+
+@dataclass
+class SpeedPlot:
+    title: str
+    slowdowns: list[float]
+    """Of the parts that are not slow."""
+    outliers: list[Outlier]
+
+
+@dataclass(frozen=True)
+class Due:
+    """How many cards a suite tested on a node of the baseline."""
+
+    suite: str
+    node: str
+    cards: int
 
 
 @dataclass
@@ -151,6 +231,8 @@ class Comparison:
     still_failing: int = 0
     shortfalls: list[str] = field(default_factory=list)
     """The suites, nodes and cards of the baseline that the new results lack."""
+    due: list[Due] = field(default_factory=list)
+    outliers: list[Outlier] = field(default_factory=list)
 
     def regressions(self) -> list[Change]:
         return [change for change in self.changes if change.regression]
@@ -163,24 +245,6 @@ class Suspect:
     node: str
     card: int
     cases: int
-
-
-@dataclass
-class Outlier:
-    """A timing in which a card is far slower than the other cards of its chip."""
-
-    node: str
-    card: int
-    chip: str
-    suite: str
-    id: str
-    timing: str
-    slowdown: float
-    """The card's time over the median."""
-
-    @property
-    def place(self) -> Place:
-        return Place(self.node, self.card)
 
 
 @dataclass(frozen=True)
@@ -201,6 +265,43 @@ class Objection:
     text: str
     status: Exit = Exit.PASSED
     """The exit status that it calls for."""
+    rule: str = ""
+    subjects: tuple[Subject, ...] = ()
+    evidence: str = ""
+    """The text without its subjects."""
+    action: str = ""
+    drain: bool = False
+
+
+@dataclass(frozen=True)
+class HealthFinding:
+    """What the driver's readings show of a card, or of the node."""
+
+    card: int | None = None
+    """Its index in the driver's order, or None for the node."""
+    rule: str = ""
+    state: Literal["faulty", "unknown"] = "unknown"
+    evidence: str = ""
+    action: str = ""
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A suite that does not apply."""
+
+    suite: str
+    why: str
+
+
+@dataclass
+class NodeSummary:
+    name: str
+    cards: list[int]
+    addresses: list[CardAddress]
+    suites: list[str]
+    """Those that were due."""
+    answer: str
+    """One of fit, unfit and not proven."""
 
 
 @dataclass
@@ -213,12 +314,18 @@ class Expectation:
     """On each node."""
     areas: list[str] = field(default_factory=list)
     optional_areas: list[str] = field(default_factory=list)
-    even_speed: bool = False
+    even_speed: bool = True
     """A slow card is a failure."""
     launched: str = ""
     """When the `qualify` that the run belongs to started."""
     span_hours: float = 0.0
     """How far apart merged runs may have started."""
+    node_names: list[str] = field(default_factory=list)
+    accepted: list[str] = field(default_factory=list)
+    """The shipped defects that the user accepts."""
+    left_out: list[LeftOut] = field(default_factory=list)
+    rehearsal: bool = False
+    """The simulated node is taken for the node."""
 
 
 @dataclass
@@ -252,7 +359,7 @@ class Report:
     runs: list[Report] = field(default_factory=list)
     """In a merged report, the runs that it is made of, without their cases."""
     defects: list[Defect] = field(default_factory=list)
-    """The known defects that cases met."""
+    """The known defects that cases met, and the wrong answers that the release is known to give."""
     per_card: bool = True
     """If not, each case took all the node's cards."""
     expected: Expectation = field(default_factory=Expectation)
@@ -260,9 +367,23 @@ class Report:
     inherited: list[Objection] = field(default_factory=list)
     """Objections of earlier merges that went into this one."""
     grounds: list[Objection] = field(default_factory=list)
-    """Every objection, as of the last `conclude`."""
     exit_status: Exit = Exit.CANNOT_RUN
     outliers: list[Outlier] = field(default_factory=list)
+    visible: list[int] = field(default_factory=list)
+    """The driver's number of each card that the run could see, in the order of torch's numbers."""
+    proves_health: bool = False
+    spans_nodes: bool = False
+    """The suite also has cases across nodes."""
+    span: str = ""
+    """Names the group of nodes that ran these cases together, if `qualify` formed one."""
+    health: list[HealthFinding] = field(default_factory=list)
+    gate: bool = False
+    """Status 0 means qualified, and not only that nothing unexpected happened."""
+    scope: str = ""
+    answers: dict[str, str] = field(default_factory=dict)
+    """For "nodes" and "release": fit, unfit or not proven."""
+    nodes: list[NodeSummary] = field(default_factory=list)
+    speed_plots: list[SpeedPlot] = field(default_factory=list)
 
     @property
     def simulated(self) -> bool:
@@ -293,6 +414,10 @@ class Report:
         return int(self.environment.get("cards", 0))
 
     @property
+    def doctor(self) -> dict[str, Any]:
+        return self.environment.get("doctor") or {}
+
+    @property
     def tested_cards(self) -> set[int]:
         return {*self.cards, *(case.card for case in self.cases)}
 
@@ -313,10 +438,19 @@ class Report:
             words.append(f"shard {self.shard.index}/{self.shard.count}")
         elif self.rank and self.is_rank:
             words.append(f"rank {self.rank.index}")
-        return " ".join(words)
+        return " ".join([*words, self.span]).strip()
 
     def each_run(self) -> list[Report]:
         return self.runs or [self]
+
+    def split_runs(self) -> list[Report]:
+        """Each run with its own cases."""
+        if not self.runs:
+            return [self]
+        runs = [replace(run, cases=[]) for run in self.runs]
+        for case in self.cases:
+            runs[case.run].cases.append(case)
+        return runs
 
     def counts(self) -> Counter[Verdict]:
         return Counter(case.verdict for case in self.cases)
@@ -324,28 +458,20 @@ class Report:
     def failures(self) -> list[CaseResult]:
         return [case for case in self.cases if case.verdict.failed]
 
-    # The rules are built on this module, so these three import them late.
-    def status(self) -> Exit:
-        from accel_testkit.verdict import judge, status_of
-
-        return status_of(judge(self))
-
-    def objections(self) -> list[str]:
-        """Every reason why the run qualifies nothing."""
-        from accel_testkit.verdict import judge
-
-        return [objection.text for objection in judge(self)]
-
-    def conclude(self) -> None:
-        """Fill in what follows from the cases."""
-        from accel_testkit.verdict import conclude
-
-        conclude(self)
-
     def save(self, path: Path) -> None:
         document = {"format": FORMAT, **vars(self)}
         try:
-            text = json.dumps(document, default=vars, allow_nan=False)
+            text = json.dumps(document, default=_keys_of, allow_nan=False)
         except ValueError:  # JSON has no NaN or infinity, so they become strings
-            text = json.dumps(json.loads(json.dumps(document, default=vars), parse_constant=str))
+            text = json.dumps(
+                json.loads(json.dumps(document, default=_keys_of), parse_constant=str)
+            )
         write_atomically(path, text + "\n")
+
+
+def _keys_of(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Subject):
+        return dict(vars(value))
+    if value.release:
+        return {"release": value.release}
+    return {key: each for key in ("node", "card", "link") if (each := vars(value)[key]) is not None}

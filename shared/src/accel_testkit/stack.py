@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from packaging.version import VERSION_PATTERN, Version
@@ -14,6 +15,7 @@ _FAMILIES = {
     "910_93": r"Ascend910_93.*",
     "950": r"Ascend950.*",
 }
+_MAIN_PACKAGES = ("rocshmem", "rocm", "torch_npu", "cann", "torch")
 _LEADING_VERSION = re.compile(VERSION_PATTERN, re.VERBOSE | re.IGNORECASE)
 
 
@@ -26,6 +28,12 @@ def leading_version(text: str) -> Version | None:
     """Only the start, since a driver may call itself 25.0.rc1.1, and without a part like +cpu."""
     found = _LEADING_VERSION.match(text)
     return Version(Version(found[0]).public) if found else None
+
+
+def name_release(versions: Mapping[str, str], packages: Iterable[str] = ()) -> str:
+    """Such as "torch_npu 2.13.0": by these packages, or else by the vendor's main one."""
+    names = list(packages) or [name for name in _MAIN_PACKAGES if name in versions][:1]
+    return ", ".join(f"{name} {versions[name]}" for name in names) or "the release"
 
 
 @dataclass(frozen=True)

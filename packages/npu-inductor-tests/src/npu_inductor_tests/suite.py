@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import math
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from accel_testkit import CannotRun, Configuration, Option, Run, Suite, UsageError, run_suite
+from accel_testkit import (
+    CannotRun,
+    Configuration,
+    Option,
+    Run,
+    Stack,
+    Suite,
+    UsageError,
+    chip_family,
+    run_suite,
+)
 from npu_inductor_tests.tables import tables
 
 KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
@@ -44,13 +53,21 @@ def configurations(run: Run) -> list[Configuration]:
 
 def has_triton(chip: str) -> bool:
     """triton-ascend has no target for the first 910 or for a 310P."""
-    return not re.fullmatch(r"Ascend(910(Pro|Premium)?[AB]|310P.*)", chip)
+    return chip_family(chip) not in ("910A", "310P")
+
+
+def why_not(stack: Stack) -> str | None:
+    if stack.family not in ("", "950"):
+        return f"torch_npu compiles indirect operators only for an Ascend950, not an {stack.chip}"
+    release = stack.version("torch_npu")
+    if stack.family and release and release.release[:2] < (2, 13):
+        return f"torch_npu compiles indirect operators from 2.13 on, and this is {release}"
+    return None
 
 
 def optional_areas(environment: Mapping[str, Any]) -> list[str]:
-    """torch_npu leaves the indirect operators to ATen, except on an Ascend950."""
-    chip = environment.get("chip", "")
-    if chip.startswith("Ascend950") or not chip.startswith("Ascend"):
+    """Where the suite does not apply, its own command still checks what ATen does instead."""
+    if not why_not(Stack(environment.get("chip", ""), versions=environment.get("versions", {}))):
         return []
     return [path.stem.removeprefix("test_") for path in sorted(CASES.glob("test_*.py"))]
 
@@ -113,6 +130,7 @@ SUITE = Suite(
     variables=("NPU_INDUCTOR_FALLBACK_LIST", "TORCHINDUCTOR_NPU_BACKEND", "INDUCTOR_ASCEND_DEBUG"),
     known=lambda run: [] if run.options.get("bench") else [KNOWN_DEFECTS],
     optional_areas=optional_areas,
+    why_not=why_not,
     timeout=600,  # a card's autotuner compiles and times hundreds of tilings for each kernel
 )
 

@@ -6,7 +6,7 @@ from collections import defaultdict
 from importlib.util import find_spec
 from pathlib import Path
 
-from accel_testkit import CannotRun, Option, Report, Run, Suite, Table, UsageError, run_suite
+from accel_testkit import CannotRun, Option, Report, Run, Stack, Suite, Table, UsageError, run_suite
 from accel_testkit.sizes import parse_size
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
 from sparse_mla_specs.spec.signature import RELEASES
@@ -39,7 +39,7 @@ _OPTIONS = (
     ),
     Option(
         "--release",
-        f"the ops-transformer release whose rules apply ({RELEASES[0]})",
+        "the ops-transformer release whose rules apply (that of the node's CANN)",
         choices=RELEASES,
     ),
     Option(
@@ -101,6 +101,14 @@ def _prepare(run: Run) -> None:
         raise CannotRun("torch is not installed here; the extra named stack brings it")
 
 
+def _why_not(stack: Stack) -> str | None:
+    if stack.family in ("910A", "310P"):
+        return f"CANN has no SparseFlashMla for an {stack.chip}"
+    if (cann := stack.version("cann")) and cann.release[:2] < (9, 1):
+        return f"SparseFlashMla came with CANN 9.1.0, and this is {stack.versions['cann']}"
+    return None
+
+
 def _known(run: Run) -> list[Path]:
     """The tiled CPU kernel has none of the vendor's defects."""
     is_tiled_kernel = run.device == "cpu" and not run.options["op"]
@@ -134,6 +142,7 @@ SUITE = Suite(
     prepare=_prepare,
     tables=_tables,
     known=_known,
+    why_not=_why_not,
     # An older torch_npu cannot ask a 950 for batch consistency.
     optional_areas=lambda found: ["batch_invariance"] if found.get("rules") == "Ascend 950" else [],
     variables=("PYTHONPATH",),

@@ -5,25 +5,28 @@ from __future__ import annotations
 import argparse
 import contextlib
 import math
+import os
 import re
 from collections.abc import Callable
 from importlib import metadata
 from pathlib import Path
 
+from accel_testkit.command.refusal import Parser
 from accel_testkit.context import LEVELS
+from accel_testkit.node.names import NAME_VARIABLE, expand_names
 from accel_testkit.results import Expectation, Part
 from accel_testkit.suite import Suite
 
 MAX_CARDS = 256
-EPILOG = """exit status: 0 nothing failed and something passed; 1 the stack failed a case;
+EPILOG = """exit status: 0 nothing unexpected happened; 1 a case failed, or a card is bad or slow;
 2 bad usage or input; 3 could not run, or nothing passed"""
+GATE_EPILOG = """exit status: 0 qualified; 1 a case failed, or a card, link or node is bad or slow;
+2 bad usage or input; 3 something that was due could not run or is missing; 4 the nodes are fit,
+but the release silently gives wrong answers"""
 
 
 def build_parser(suite: Suite) -> argparse.ArgumentParser:
-    # A suite may have had an option of its own before all suites came to share it.
-    parser = argparse.ArgumentParser(
-        suite.name, description=suite.description, epilog=EPILOG, conflict_handler="resolve"
-    )
+    parser = Parser(suite.name, description=suite.description, epilog=EPILOG)
     add = parser.add_argument
     add(
         "--device",
@@ -102,25 +105,71 @@ def add_run_options(parser: argparse.ArgumentParser, timeout: float | None, card
         "Open MPI ends every rank when one exits otherwise",
     )
     add("--job", metavar="NAME", help="names the job that this run is part of (the launcher's)")
-    add_slow_option(parser)
+    add(
+        "--node-name",
+        metavar="NAME",
+        help=f"this node's name in the report ({NAME_VARIABLE}, or the scheduler's, or the host's)",
+    )
+    add_verdict_options(parser)
 
 
-def add_slow_option(parser: argparse.ArgumentParser) -> None:
+def add_verdict_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--fail-slow", action="store_true", help="fail if a card is far slower than its peers"
+        "--fail-slow",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="fail if a card, link or node is slower than its peers or the baseline",
+    )
+    parser.add_argument(
+        "--accept",
+        type=comma_list,
+        action="extend",
+        default=[],
+        metavar="DEFECT[,DEFECT]",
+        help="accept these shipped defects, which silently give wrong answers",
     )
 
 
 def add_fleet_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--expect-nodes", type=_count, default=0, metavar="N", help="object to fewer nodes")
+    add(
+        "--expect-nodes",
+        type=_nodes,
+        default=0,
+        metavar="N|NAMES",
+        help="object to fewer nodes, or to any that is missing of a list such as n[01-16]",
+    )
     add("--expect-cards", type=_count, default=0, metavar="N", help="or to fewer cards on a node")
 
 
 def expectation_of(arguments: argparse.Namespace) -> Expectation:
+    nodes = getattr(arguments, "expect_nodes", 0)
     return Expectation(
-        nodes=arguments.expect_nodes, cards=arguments.expect_cards, even_speed=arguments.fail_slow
+        nodes=nodes if isinstance(nodes, int) else len(nodes),
+        node_names=[] if isinstance(nodes, int) else nodes,
+        cards=getattr(arguments, "expect_cards", 0),
+        even_speed=arguments.fail_slow,
+        accepted=arguments.accept,
     )
+
+
+def take_node_name(arguments: argparse.Namespace) -> None:
+    """Through the environment it reaches the doctor, the simulator and every child."""
+    if arguments.node_name:
+        os.environ[NAME_VARIABLE] = arguments.node_name
+
+
+def comma_list(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(str.strip, text.split(",")))))
+
+
+def _nodes(text: str) -> int | list[str]:
+    if not re.match(r"[^\W\d]", text):
+        return _count(text)
+    try:
+        return expand_names(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _count(text: str) -> int:
@@ -134,7 +183,7 @@ def add_baseline_option(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         type=Path,
         metavar="RESULTS",
-        help="show what changed since these results, and fail on regressions only",
+        help="show what changed since these results, and hold cases and speeds against them",
     )
 
 

@@ -3,52 +3,59 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from accel_testkit.errors import UsageError
+from accel_testkit.node.devices import VISIBLE_CARDS
 from accel_testkit.node.launchers import Launch
 from accel_testkit.results import Part
 from accel_testkit.suite import Suite
 
+ALONE = Part(0, 1)
+# The span of a rank that leaves a suite to its node's first rank.
+STANDBY = "standby"
+
 
 @dataclass(frozen=True)
 class Placement:
-    shard: Part | None
-    cards: list[int] | None
-    """None until the node's cards have been counted."""
     out: Path
     launch: Launch | None
-    splits_cards: bool = False
-
-    @property
-    def node(self) -> Part:
-        """Among the nodes that can share a job: each runs the command once, on the same cases."""
-        if self.launch and self.launch.local_count == 1 and not self.shard:
-            return self.launch.rank
-        return Part(0, 1)
+    job: str
+    shard: Part | None = None
+    cards: list[int] | None = None
+    """None until the visible cards have been counted."""
+    share: Part = ALONE
+    """Of those, among the ranks that see the same ones."""
+    node: Part = ALONE
+    """Among the nodes that take the suite's cases across nodes together."""
+    span: str = ""
+    """If `qualify` formed that group, its name. Only the cases across nodes are then run."""
 
     def choose_cards(self, count: int) -> list[int]:
-        launch = self.launch
-        if not (self.splits_cards and launch and launch.local_count and count):
-            return list(range(count))
-        return list(range((launch.local_rank or 0) % count, count, launch.local_count))
+        return list(range(self.share.index, count, self.share.count))
 
 
 def find_placement(suite: Suite, arguments: argparse.Namespace, launch: Launch | None) -> Placement:
     check_launcher_options(arguments, launch)
-    cards = arguments.cards
-    if cards != [0] and not suite.per_card:
+    if arguments.cards != [0] and not suite.per_card:
         raise UsageError("--cards does not apply: each case of this suite uses several cards")
-    if cards == "local" and launch:
-        cards = [launch.local_rank]
-    return Placement(
-        _shard(arguments, launch),
-        cards if isinstance(cards, list) else None,
-        results_folder(suite, arguments, launch),
-        launch,
-        splits_cards=cards == "split",
-    )
+    shard = shard_of(arguments, launch)
+    share, node, span = ALONE, ALONE, ""
+    if launch and not shard:
+        node = launch.node or ALONE
+        if not suite.per_card and launch.local_rank:
+            span = STANDBY  # two jobs on one card would fight over its ports
+        elif suite.per_card and launch.local_count != 1:
+            node = ALONE
+        # A rank that was shown cards of its own must not divide them again.
+        is_shown_all = not any(name in os.environ for name in VISIBLE_CARDS)
+        if arguments.cards == "split" and launch.local_count and is_shown_all:
+            share = Part(launch.local_rank or 0, launch.local_count)
+    out = results_folder(suite, arguments, launch)
+    job = arguments.job or (launch.job if launch else "")
+    return Placement(out, launch, job, shard, named_cards(arguments, launch), share, node, span)
 
 
 def check_launcher_options(arguments: argparse.Namespace, launch: Launch | None) -> None:
@@ -58,9 +65,15 @@ def check_launcher_options(arguments: argparse.Namespace, launch: Launch | None)
         raise UsageError("--cards local needs srun or mpiexec; without one, name the cards")
 
 
+def named_cards(arguments: argparse.Namespace, launch: Launch | None) -> list[int] | None:
+    if arguments.cards == "local" and launch:
+        return [launch.local_rank or 0]
+    return arguments.cards if isinstance(arguments.cards, list) else None
+
+
 def results_folder(suite: Suite, arguments: argparse.Namespace, launch: Launch | None) -> Path:
     out: Path = arguments.out or Path("results", suite.name)
-    shard = _shard(arguments, launch)
+    shard = shard_of(arguments, launch)
     if shard and not arguments.out and folder_of_rank(out, launch) == out:
         return out / f"shard-{shard.index}"
     return folder_of_rank(out, launch)
@@ -70,7 +83,7 @@ def folder_of_rank(out: Path, launch: Launch | None) -> Path:
     return out / f"rank-{launch.rank.index}" if launch and launch.rank.count > 1 else out
 
 
-def _shard(arguments: argparse.Namespace, launch: Launch | None) -> Part | None:
+def shard_of(arguments: argparse.Namespace, launch: Launch | None) -> Part | None:
     if arguments.shard == "auto":
         return Part(launch.rank.index + 1, launch.rank.count) if launch else None
     shard: Part | None = arguments.shard

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import threading
 import time
@@ -17,46 +16,62 @@ from accel_testkit.command.repro import Reproducer
 from accel_testkit.context import Run
 from accel_testkit.errors import UsageError
 from accel_testkit.execution.selection import Plan
-from accel_testkit.node.doctor import examine
-from accel_testkit.reports.comparison import Baseline, cards_in_baseline, compare
+from accel_testkit.node.devices import HARDWARE_SIGNS, visible_cards
+from accel_testkit.node.doctor import Diagnosis
+from accel_testkit.node.names import node_identity
 from accel_testkit.reports.folder import write_or_rescue, write_reports, writing_to
-from accel_testkit.reports.known import KnownFailure, accept, find_entry, find_stale
 from accel_testkit.reports.terminal import Display
 from accel_testkit.results import RESULTS_FILE, CaseResult, Expectation, Report, Table
 from accel_testkit.suite import Suite
+from accel_testkit.verdict.baseline import Baseline, compare
+from accel_testkit.verdict.judgement import conclude
+from accel_testkit.verdict.known import (
+    KnownFailure,
+    accept,
+    find_entry,
+    find_stale,
+    shipped_in,
+    wrong_answers_not_ruled_out,
+)
 from accel_testkit.workers.protocol import Ready
 
 # Rewriting the file after every case would take quadratic time on a large run.
 SAVING_SHARE = 0.1
-# Through it `qualify` tells each suite what the whole job is expected to hold.
-EXPECTATION_VARIABLE = "ACCEL_TESTKIT_EXPECTATION"
 
 
 def now() -> str:
     return datetime.now(timezone.utc).isoformat(timespec="seconds")
 
 
-def new_report(suite: Suite, run: Run, why: str, share: Placement) -> Report:
-    diagnosis = examine(run.device, packages=[suite.package])
+def new_report(
+    suite: Suite,
+    run: Run,
+    why: str,
+    diagnosis: Diagnosis,
+    placement: Placement,
+    expected: Expectation,
+) -> Report:
     return Report(
         suite.name,
         environment={
             "device": run.device,
             "why": why,
             "simulated": run.device == "sim",
-            "node": diagnosis.node,
+            **node_identity(placement.launch),
             "versions": dict(diagnosis.versions),
             "doctor": asdict(diagnosis),
         },
         level=run.level,
         seed=run.seed,
         started=now(),
-        hardware=suite.devices[0],
-        shard=share.shard,
-        rank=share.launch.rank if share.launch else None,
-        job=share.launch.job if share.launch else "",
+        hardware=run.device if run.device in HARDWARE_SIGNS else suite.devices[0],
+        shard=placement.shard,
+        rank=placement.launch.rank if placement.launch else None,
+        job=placement.job,
+        span=placement.span,
         per_card=suite.per_card,
-        expected=Expectation(**json.loads(os.environ.get(EXPECTATION_VARIABLE, "{}"))),
+        proves_health=suite.proves_health,
+        expected=expected,
     )
 
 
@@ -75,13 +90,15 @@ class Recorder:
     ) -> None:
         self._suite = suite
         self._report = report
-        self._known = known if run.strict else [*known, *shipped]
+        self._is_strict = run.strict
+        self._known = known
         self._shipped = list(shipped)
         self._order: dict[str, int] = {}
         self._baseline = baseline
         self._display = display
         self._reproducer = Reproducer(suite, run)
         self._out = Path(run.out)
+        self._visible: list[int] = []
         self._existing: set[str] = set()
         self._start = time.monotonic()
         self._lock = threading.RLock()
@@ -89,8 +106,6 @@ class Recorder:
         self._next_save = 0.0
         if baseline:
             report.baseline = str(baseline.path)
-            if report.is_rank:  # only the merge of a node's ranks can count its cards
-                report.expected.cards = cards_in_baseline(baseline, suite.name, report.node)
         with writing_to(self._out):
             report.save(self._out / RESULTS_FILE)
         # Compiling the page's template need not hold up the workers.
@@ -99,7 +114,18 @@ class Recorder:
 
     def _write_all_files(self) -> None:
         with self._lock, contextlib.suppress(UsageError):
-            write_reports(replace(self._report, complete=False), self._out)
+            unfinished = replace(self._report, complete=False)
+            conclude(unfinished)
+            write_reports(unfinished, self._out)
+
+    def on_cards(self, cards: Sequence[int]) -> None:
+        """From here on, results give the driver's number for a card, and not torch's."""
+        self._visible = visible_cards(self._report.device, os.environ)
+        with self._lock:
+            self._report.cards = [self._physical(card) for card in cards]
+
+    def _physical(self, card: int) -> int:
+        return self._visible[card] if card < len(self._visible) else card
 
     def on_plan(self, ready: Ready, plan: Plan) -> None:
         report = self._report
@@ -110,7 +136,9 @@ class Recorder:
             report.environment |= {**ready.environment, "versions": versions}
             facts = {**report.environment, "suite": report.suite}
             self._known = [entry for entry in self._known if entry.applies_in(facts)]
-            self._shipped = [entry for entry in self._shipped if entry.applies_in(facts)]
+            self._shipped = shipped_in(self._shipped, facts)
+            self._known += [] if self._is_strict else self._shipped
+            report.visible = [self._physical(card) for card in range(report.cards_present)]
             report.expected.areas = sorted({case.area for case in plan.cases})
             report.expected.optional_areas = sorted(self._suite.optional_areas(report.environment))
             self._order = {case.id: index for index, case in enumerate(plan.cases)}
@@ -122,6 +150,7 @@ class Recorder:
     def on_result(self, case: CaseResult) -> None:
         case.suite, case.node = self._report.suite, self._report.node
         case.repro = self._reproducer.command(case)
+        case.card = self._physical(case.card)
         # Under --strict a shipped defect excuses nothing, but still explains the failure.
         entry = accept(case, self._known) or find_entry(case, self._shipped)
         with self._lock:
@@ -147,11 +176,15 @@ class Recorder:
             report.cases.sort(key=lambda case: (case.card, self._order.get(case.id, last)))
             if self._existing:
                 report.stale_known = find_stale(self._known, report.cases, self._existing)
+            met = {defect.name for defect in report.defects}
+            unmet = wrong_answers_not_ruled_out(self._shipped, report.cases, self._existing)
+            report.defects += [each for each in unmet if each.name not in met and not report.span]
             if self._baseline:
                 report.comparison = compare(self._baseline, report)
             try:
                 report.tables = self._tables()
             finally:
+                conclude(report)
                 write_or_rescue(report, self._out)
 
     def _tables(self) -> list[Table]:

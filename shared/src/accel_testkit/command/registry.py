@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from importlib.metadata import entry_points
 
-from accel_testkit.command.suite_command import run_suite
 from accel_testkit.errors import CannotRun, UsageError
 from accel_testkit.suite import Suite
 
 GROUP = "accel_testkit.suites"
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = filter(None, sys.path); "
-    "from accel_testkit.command.registry import main; main()"
-)
 
 
 def installed_suites() -> list[str]:
@@ -31,11 +25,3 @@ def load_suite(name: str) -> Suite:
     if suite.name != name:
         raise CannotRun(f"the entry point {name} must be named {suite.name}, like its suite")
     return suite
-
-
-def command_of(suite: Suite) -> list[str]:
-    return [sys.executable, "-c", _BOOTSTRAP, suite.name]
-
-
-def main() -> None:
-    sys.exit(run_suite(load_suite(sys.argv[1]), sys.argv[2:]))

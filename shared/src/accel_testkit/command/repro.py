@@ -30,11 +30,12 @@ class Reproducer:
             if option.is_given(run):
                 value = run.options[option.key]
                 words.append(option.flag if value is True else f"{option.flag}={_anchored(value)}")
-        if run.strict and "--strict" not in words:
+        if run.strict:
             words.append("--strict")
         self._words = words
 
     def command(self, case: CaseResult) -> str:
+        """Call it while `case.card` is still torch's number for the card."""
         words = [*self._words, "--cards", str(case.card)] if case.card else [*self._words]
         if case.area == WORKER_EXIT:
             # A failure at exit comes from all that the worker ran, not from one case.

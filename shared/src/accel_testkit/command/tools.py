@@ -12,38 +12,44 @@ from importlib import metadata
 from pathlib import Path
 
 from accel_testkit.command.arguments import (
-    EPILOG,
+    GATE_EPILOG,
     add_baseline_option,
     add_fleet_options,
     add_run_options,
-    add_slow_option,
+    add_verdict_options,
+    comma_list,
     expectation_of,
     number_above,
 )
-from accel_testkit.command.qualify import qualify
+from accel_testkit.command.refusal import BadCommandLine, Parser, refuse_command_line
 from accel_testkit.command.signals import run_until_stopped
 from accel_testkit.errors import CommandError, Exit
 from accel_testkit.node.doctor import examine
 from accel_testkit.node.health.command import SUMMARY as CHECK_SUMMARY
 from accel_testkit.node.health.command import add_check_options
-from accel_testkit.reports.comparison import SLOWDOWN, compare, read_baseline, results_file
-from accel_testkit.reports.loading import load_report
+from accel_testkit.qualify.command import qualify
+from accel_testkit.qualify.rendezvous import require_no_job
+from accel_testkit.reports.loading import load_report, read_baseline, results_file
 from accel_testkit.reports.merging import merge
 from accel_testkit.reports.terminal import (
     make_console,
     print_comparison,
     print_findings,
+    print_objections,
     print_summary,
 )
 from accel_testkit.text import counted, printable
-from accel_testkit.verdict.fleet import MAX_SPAN_HOURS
+from accel_testkit.verdict.baseline import SLOWDOWN, compare
+from accel_testkit.verdict.gaps import MAX_SPAN_HOURS
+from accel_testkit.verdict.judgement import conclude
 
 # Shown even when they are absent.
 COMPONENTS = ("driver", "firmware", "cann", "rocm", "torch", "torch_npu", "triton-ascend", "triton")
+DEFAULT_OUT = {"qualify": Path("results", "qualify"), "merge": Path("results", "merged")}
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("accel-testkit", description="Examine nodes and results.")
+    parser = Parser("accel-testkit", description="Examine nodes and results.")
     version = metadata.version("accel-testkit")
     parser.add_argument("--version", action="version", version=f"%(prog)s {version}")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -67,6 +73,7 @@ def build_parser() -> argparse.ArgumentParser:
         metavar="FACTOR",
         help="show cases that take this many times as long (%(default)s)",
     )
+    add_verdict_options(comparing)
     comparing.set_defaults(run=run_compare)
     for command in (doctor, comparing):
         command.add_argument("--json", action="store_true", help="print JSON")
@@ -78,13 +85,14 @@ def build_parser() -> argparse.ArgumentParser:
     merging.add_argument(
         "--out",
         type=Path,
-        default=Path("results", "merged"),
+        default=DEFAULT_OUT["merge"],
         metavar="DIR",
         help="where the merged results go (%(default)s)",
     )
     add_baseline_option(merging)
     add_fleet_options(merging)
-    add_slow_option(merging)
+    add_verdict_options(merging)
+    merging.epilog = f"With a run on hardware or a rehearsal, the {GATE_EPILOG}"
     merging.add_argument(
         "--max-span",
         type=number_above(0, "a positive number of hours", below=1e6),
@@ -100,7 +108,7 @@ def _add_qualify_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--suites",
-        type=lambda text: list(dict.fromkeys(name.strip() for name in text.split(","))),
+        type=comma_list,
         metavar="A,B",
         help="run these, and not all that apply to the node's hardware",
     )
@@ -113,10 +121,11 @@ def _add_qualify_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--out",
         type=Path,
-        default=Path("results", "qualify"),
+        default=DEFAULT_OUT["qualify"],
         metavar="DIR",
         help="where the report goes (%(default)s); the ranks of a job must share it",
     )
+    add("--rehearse", action="store_true", help="take a simulated node for this one")
     add_run_options(parser, timeout=None, cards="split")
     add_fleet_options(parser)
     add(
@@ -126,7 +135,7 @@ def _add_qualify_options(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="give up on a rank that shows no sign of life for this long (%(default)g)",
     )
-    parser.epilog = EPILOG
+    parser.epilog = GATE_EPILOG
     parser.set_defaults(run=run_qualify)
 
 
@@ -161,16 +170,22 @@ def run_compare(arguments: argparse.Namespace) -> Exit:
     new = load_report(results_file(arguments.new))
     baseline = read_baseline(arguments.old, {run.suite for run in new.each_run()})
     assert baseline
+    accepted = [*new.expected.accepted, *arguments.accept]
+    new.expected = replace(new.expected, even_speed=arguments.fail_slow, accepted=accepted)
     new.comparison = compare(baseline, new, arguments.slowdown)
+    new.gate = False
+    conclude(new)
     if arguments.json:
         make_console().out(json.dumps(asdict(new.comparison), indent=2))
     else:
         print_comparison(make_console(), new.comparison)
-    return new.status()
+        print_objections(make_console(), replace(new, grounds=[e for e in new.grounds if e.status]))
+    return new.exit_status
 
 
 def run_merge(arguments: argparse.Namespace) -> Exit:
     expected = replace(expectation_of(arguments), span_hours=arguments.max_span)
+    require_no_job(arguments.out)
     report = merge(arguments.results, arguments.out, arguments.baseline, expected)
     console = make_console()
     console.print(printable(f"{report.suite}: {counted(len(report.runs), 'run')}"), style="bold")
@@ -179,7 +194,13 @@ def run_merge(arguments: argparse.Namespace) -> Exit:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    try:
+        arguments = build_parser().parse_args(words)
+    except BadCommandLine as error:
+        if words and words[0] in DEFAULT_OUT:
+            refuse_command_line(words[0], error, words[1:], DEFAULT_OUT[words[0]])
+        return Exit.USAGE
     try:
         return int(arguments.run(arguments))
     except CommandError as error:

@@ -22,6 +22,8 @@ def run_on_cards(
 ) -> list[int]:
     """Return the cards that could not be used. Each is a failure, and stops no other card."""
     lost: dict[int, CannotRun] = {}
+    if not cards:  # the node has more ranks than cards
+        return []
     cards_at_once = min(len(cards), count_cores())
 
     def run_on(card: int) -> None:

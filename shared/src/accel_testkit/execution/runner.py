@@ -15,12 +15,14 @@ from accel_testkit.execution.selection import Plan, Selection
 from accel_testkit.execution.supervisor import Worker
 from accel_testkit.execution.threads import run_side_by_side
 from accel_testkit.node.devices import with_own_simulated_cards
-from accel_testkit.results import WORKER_EXIT, CaseResult
+from accel_testkit.results import WORKER_EXIT, CaseResult, Verdict
 from accel_testkit.suite import Configuration, Suite
 from accel_testkit.workers.protocol import Case, Probe, Ready
 
 # Each worker holds a torch of its own in memory.
 MAX_WORKERS = 8
+# A card that answers no more would otherwise hold up the report for a time limit with each case.
+MAX_HANGS_IN_A_ROW = 5
 
 
 @dataclass
@@ -35,6 +37,9 @@ class Runner:
 
     def __post_init__(self) -> None:
         self._configurations = list(self.suite.configurations(self.run))
+        if self.selection.across_nodes:
+            self._configurations = [each for each in self._configurations if each.spans_nodes]
+        self._hangs_in_a_row = 0
         self._by_name = {each.name: each for each in self._configurations or [Configuration("")]}
         self._queues = CaseQueues(self._by_name)
         self._lock = threading.Lock()
@@ -51,6 +56,11 @@ class Runner:
     def list_cases(self) -> list[Case]:
         with self._worker(Configuration("", {"TORCH_DEVICE_BACKEND_AUTOLOAD": "0"})) as worker:
             return self.selection.apply(self._start(worker, "nothing").cases, self.run).cases
+
+    def could_span_nodes(self) -> bool:
+        return any(
+            each.spans_nodes for each in self.suite.configurations(replace(self.run, nodes=2))
+        )
 
     def count_cards(self) -> int:
         with self._worker(next(iter(self._by_name.values()))) as worker:
@@ -86,6 +96,8 @@ class Runner:
                     self._start_up_seconds = time.monotonic() - began
                     self._plan_once(ready, on_plan)
                     self._drain(worker, name, on_result)
+                if worker.is_stuck:
+                    raise CannotRun("a worker cannot be ended, as when its driver is stuck")
                 name = self._queues.join_neediest(self._start_up_seconds)
         except NoSuchCard:
             raise
@@ -108,7 +120,7 @@ class Runner:
         environment = {**self.environment, **configuration.environment}
         if self.run.device == "sim":
             environment = with_own_simulated_cards(environment)
-        if self._worker_count > 1:
+        if self.suite.per_card:
             environment.setdefault("OMP_NUM_THREADS", str(self.cores // self._worker_count))
         return Worker(run, environment, self.stop)
 
@@ -125,7 +137,11 @@ class Runner:
             following = self._queues.take(name)
             result = worker.run_case(case, following)
             self._queues.note_time(name, result.seconds)
-            on_result(replace(result, area=case.area, configuration=name, card=card, nodes=nodes))
+            result = replace(result, area=case.area, configuration=name, card=card, nodes=nodes)
+            on_result(result)
+            self._hangs_in_a_row = (self._hangs_in_a_row + 1) * (result.verdict is Verdict.HANG)
+            if self._hangs_in_a_row == MAX_HANGS_IN_A_ROW:
+                raise CannotRun(f"given up after {MAX_HANGS_IN_A_ROW} hangs in a row")
             case = following
         self._queues.leave(name, reserved=case)
         if first and worker.usable and (failure := worker.finish(f"{WORKER_EXIT}[{name}]")):

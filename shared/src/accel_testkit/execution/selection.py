@@ -24,6 +24,8 @@ class Selection:
     keyword: str = ""
     ids: Sequence[str] = ()
     shard: Part | None = None
+    across_nodes: bool = False
+    """Only the configurations that span nodes."""
 
     @property
     def is_filtered(self) -> bool:

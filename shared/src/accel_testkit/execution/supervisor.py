@@ -18,22 +18,21 @@ from typing import Any
 
 from accel_testkit.context import RUN_VARIABLE, Run
 from accel_testkit.errors import CannotRun, CommandError
-from accel_testkit.execution.output import MAX_LOG_BYTES, OutputTail
+from accel_testkit.execution.output import OutputTail
 from accel_testkit.files import is_disk_full
 from accel_testkit.node.processes import ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
 from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Probe, Ready
 
-__all__ = ["MAX_LOG_BYTES", "POLL_SECONDS", "START_UP_SECONDS", "Cancelled", "Worker"]
-
 START_UP_SECONDS = 300.0
 # A scheduler signals a job's processes one by one, and may reach a worker first.
 SIGNAL_GRACE_SECONDS = 3.0
 _ENDED_FROM_OUTSIDE = (-signal.SIGTERM, 128 + signal.SIGTERM, -signal.SIGHUP, -signal.SIGUSR1)
 POLL_SECONDS = 0.05
-# These would change verdicts. Under CI, torch and Hypothesis behave as they do in no real job.
-_WITHHELD = re.compile(r"PYTEST_.*|CI")
+# These would change verdicts. Under CI, torch and Hypothesis behave as they do in no real job,
+# and PYTHONOPTIMIZE removes every `assert`.
+_WITHHELD = re.compile(r"PYTEST_.*|CI|PYTHONOPTIMIZE")
 # Keeps the user's folder off sys.path, where a stray torch.py would be imported. The garbage
 # collector is off until the first case, since it finds nothing and slows the import of torch.
 _BOOTSTRAP = (
@@ -57,6 +56,7 @@ class Worker:
 
     def __init__(self, run: Run, environment: Mapping[str, str], stop: threading.Event) -> None:
         self.usable = True
+        self.is_stuck = False
         self._run = run
         self._stop = stop
         try:
@@ -81,7 +81,7 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._tree.kill()
+        self.is_stuck = not self._tree.kill()
         self._channel.close()
         self._output.close()
         self._scratch.cleanup()

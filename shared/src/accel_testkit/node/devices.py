@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -42,6 +43,13 @@ VISIBLE_CARDS = (
     "HIP_VISIBLE_DEVICES",
     "ROCR_VISIBLE_DEVICES",
 )
+# By device, those that take effect, each choosing among the cards that the one before it left.
+_MASKS = {
+    "npu": [["ASCEND_RT_VISIBLE_DEVICES"]],
+    "sim": [["ASCEND_RT_VISIBLE_DEVICES"]],
+    "rocm": [["ROCR_VISIBLE_DEVICES"], ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]],
+    "cuda": [["CUDA_VISIBLE_DEVICES"]],
+}
 
 
 class Simulator(Protocol):
@@ -89,6 +97,37 @@ def hardware_sign(hardware: str, root: Path = Path("/")) -> str | None:
         if os.environ.get(variable):
             return f"{variable} is set"
     return None
+
+
+def visible_cards(device: str, environment: Mapping[str, str]) -> list[int]:
+    """The driver's numbers of the cards that a process is shown. Empty if it is shown all."""
+    cards: list[int] = []
+    for names in _MASKS.get(device, ()):
+        mask = next((environment[name] for name in names if environment.get(name)), "")
+        if shown := _numbers_in(mask):
+            cards = [cards[index] for index in shown if index < len(cards)] if cards else shown
+    return cards
+
+
+def showing_all_of(
+    masks: Sequence[Mapping[str, str]], environment: Mapping[str, str]
+) -> dict[str, str]:
+    """The environment, with every card that one of a node's ranks is shown."""
+    merged = dict(environment)
+    for name in VISIBLE_CARDS:
+        values = {mask.get(name, "") for mask in masks}
+        if len(values) > 1 and "" in values:
+            merged.pop(name, None)
+        elif len(values) > 1:
+            words = {word.strip() for value in values for word in value.split(",")}
+            merged[name] = ",".join(sorted(words, key=lambda word: (len(word), word)))
+    return merged
+
+
+def _numbers_in(mask: str) -> list[int]:
+    """A runtime stops reading at the first word that is none."""
+    words = (word.strip() for word in mask.split(","))
+    return [int(word) for word in itertools.takewhile(str.isdecimal, words)]
 
 
 def choose_device(requested: str, offered: Sequence[str]) -> tuple[str, str]:

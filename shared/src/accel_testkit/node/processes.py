@@ -12,6 +12,8 @@ from typing import IO
 
 import psutil
 
+# A process may take this long to give a card's memory back.
+KILL_SECONDS = 20.0
 # Reads until the parent's end of the pipe closes, which even SIGKILL brings about. A parent that
 # sent no line has died, and cannot clean up.
 _WATCHDOG = """
@@ -53,13 +55,18 @@ class ProcessTree:
             start_new_session=True,
         )
 
-    def kill(self) -> None:
+    def kill(self) -> bool:
+        """False if the process does not end, as in a call to a sick driver."""
         self._watchdog.communicate(b"\n")
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error):
                 if self._tag in process.environ():
                     process.kill()
-        self.root.wait()
+        try:
+            self.root.wait(KILL_SECONDS)
+        except subprocess.TimeoutExpired:
+            return False
+        return True
 
 
 def describe_exit(status: int) -> str:

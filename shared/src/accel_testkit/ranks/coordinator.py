@@ -6,15 +6,17 @@ import socket
 import time
 import uuid
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from accel_testkit.context import Run
 from accel_testkit.outcomes import CaseEnded
 from accel_testkit.ranks.diagnosis import Progress
 from accel_testkit.ranks.job import Job, Layout
 from accel_testkit.ranks.local import LocalRanks
-from accel_testkit.ranks.messages import Call, Gather, SetUp, TearDown
+from accel_testkit.ranks.messages import Call, Gather, Outcome, SetUp, TearDown
 from accel_testkit.ranks.nodes import NodeLost, Nodes, listen_on
+from accel_testkit.ranks.wire import plain_data
 from accel_testkit.results import Verdict
 
 # Once one rank has failed, the others have this long to fail too.
@@ -23,18 +25,24 @@ GRACE_SECONDS = 1.0
 ANSWER_SECONDS = 30.0
 
 
-class _Event(NamedTuple):
+@plain_data
+@dataclass(frozen=True)
+class _Event:
     job: str
     """Those of ranks that have since been ended are ignored."""
     rank: int
     message: Any
 
 
-class _TimeUp(NamedTuple):
+@plain_data
+@dataclass(frozen=True)
+class _TimeUp:
     request: int
 
 
-class _Node(NamedTuple):
+@plain_data
+@dataclass(frozen=True)
+class _Node:
     host: str
     folder: str
     port: int
@@ -84,7 +92,10 @@ class Coordinator:
         self._local.close()
 
     def _post(self, rank: int, message: Any) -> None:
-        self._nodes.post(_Event(self._id, rank, message))
+        try:
+            self._nodes.post(_Event(self._id, rank, message))
+        except TypeError as error:
+            self._post(rank, Outcome(Verdict.FAIL, reason=str(error), is_error=True))
 
     def _request(self, request: object) -> None:
         self.is_usable = False

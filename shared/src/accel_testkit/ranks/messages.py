@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from accel_testkit.ranks.wire import plain_data
 from accel_testkit.results import Verdict
 
 
@@ -39,6 +40,7 @@ class Facts:
     values: dict[str, Any]
 
 
+@plain_data
 @dataclass(frozen=True)
 class Gather:
     value: Any
@@ -46,6 +48,7 @@ class Gather:
     """Or else to rank 0 alone."""
 
 
+@plain_data
 @dataclass(frozen=True)
 class Outcome:
     """How a request ended on one rank."""

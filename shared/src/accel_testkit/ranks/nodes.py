@@ -2,7 +2,7 @@
 
 Node 0 passes every message on to all nodes, so all see the same messages in the same order, and
 reach the same verdict. It leaves its address and a key in the results folder, for the user's eyes
-only. A connection must prove that it has the key before anything from it is unpickled.
+only. Every message is plain data, signed with that key.
 """
 
 from __future__ import annotations
@@ -14,28 +14,35 @@ import os
 import queue
 import secrets
 import socket
-import struct
 import tempfile
 import threading
 import time
 from dataclasses import dataclass
-from multiprocessing import AuthenticationError
-from multiprocessing.connection import Connection, answer_challenge, deliver_challenge
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from accel_testkit.context import Run
+from accel_testkit.ranks.wire import Channel, plain_data
 from accel_testkit.text import some_of
 
 _POLL_SECONDS = 0.2
 _HANDSHAKE_SECONDS = 10
-_BAD_CONNECTION = (OSError, EOFError, AuthenticationError, AssertionError)
+# Handshakes run side by side, so that an idle connection delays nobody.
+_MAX_STRAY_CONNECTIONS = 256
 
 
 class NodeLost(Exception):
     """A node never joined, left, or fell silent."""
 
 
+@plain_data
+@dataclass(frozen=True)
+class _Loss:
+    reason: str
+
+
+@plain_data
 @dataclass(frozen=True)
 class _Contribution:
     node: int
@@ -51,7 +58,7 @@ class Nodes:
         """Node 0's."""
         self._events: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._contributions: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._peers: dict[int, Connection] = {}
+        self._peers: dict[int, Channel] = {}
         self._sending = threading.Lock()
         if self.count == 1:
             return
@@ -66,14 +73,14 @@ class Nodes:
         for node, peer in self._peers.items():
             threading.Thread(target=self._read, args=[node, peer], daemon=True).start()
 
-    def post(self, message: object) -> None:
+    def post(self, event: object) -> None:
         """Every node's `next_event` returns it, this node's too."""
         with self._sending:
             for peer in self._peers.values():
                 with contextlib.suppress(OSError):  # `_read` reports the loss
-                    peer.send(message)
+                    peer.send(event)
             if self.index == 0:
-                self._deliver(message)
+                self._deliver(event)
 
     def next_event(self, seconds: float) -> Any:
         """None if there is none in time."""
@@ -93,21 +100,21 @@ class Nodes:
 
     def close(self) -> None:
         for peer in self._peers.values():
-            with contextlib.suppress(OSError), socket.socket(fileno=os.dup(peer.fileno())) as end:
-                end.shutdown(socket.SHUT_RDWR)
+            with contextlib.suppress(OSError):
+                peer.close()
 
-    def _deliver(self, message: object) -> None:
-        if isinstance(message, NodeLost | _Contribution):
-            self._contributions.put(message)
-        if not isinstance(message, _Contribution):
-            self._events.put(message)
+    def _deliver(self, event: object) -> None:
+        if isinstance(event, _Loss | _Contribution):
+            self._contributions.put(event)
+        if not isinstance(event, _Contribution):
+            self._events.put(event)
 
-    def _read(self, node: int, peer: Connection) -> None:
+    def _read(self, node: int, peer: Channel) -> None:
         pass_on = self.post if self.index == 0 else self._deliver
-        with contextlib.suppress(EOFError, OSError):
+        with contextlib.suppress(OSError):
             while True:
-                pass_on(peer.recv())
-        pass_on(NodeLost(f"node {node} left the job"))
+                pass_on(peer.receive())
+        pass_on(_Loss(f"node {node} left the job"))
 
     def _accept_nodes(self, file: Path, seconds: float) -> None:
         self.address = os.environ.get("MASTER_ADDR") or socket.gethostname()
@@ -118,15 +125,24 @@ class Nodes:
             with tempfile.NamedTemporaryFile("w", dir=file.parent, delete=False) as private:
                 json.dump([self.address, listener.getsockname()[1], key], private)
             os.replace(private.name, file)
-            while len(self._peers) < self.count - 1 and time.monotonic() < deadline:
-                with contextlib.suppress(*_BAD_CONNECTION):
-                    peer = self._authenticate(listener.accept()[0], key)
-                    self._peers[peer.recv()] = peer
+            joined: dict[int, Channel] = {}
+            greeters: list[threading.Thread] = []
+            while len(joined) < self.count - 1 and time.monotonic() < deadline:
+                greeters = [each for each in greeters if each.is_alive()]
+                with contextlib.suppress(OSError):
+                    connection = listener.accept()[0]
+                    if len(greeters) > self.count + _MAX_STRAY_CONNECTIONS:
+                        connection.close()
+                        continue
+                    greeting = partial(_greet, connection, key, joined)
+                    greeters.append(threading.Thread(target=greeting, daemon=True))
+                    greeters[-1].start()
             file.unlink(missing_ok=True)
+        self._peers = dict(joined)
         if absent := some_of(node for node in range(1, self.count) if node not in self._peers):
-            problem = NodeLost(f"node {absent} did not join within {seconds:g} s. {_advice(file)}")
-            self.post(problem)
-            raise problem
+            reason = f"node {absent} did not join within {seconds:g} s. {_advice(file)}"
+            self.post(_Loss(reason))
+            raise NodeLost(reason)
 
     def _join(self, file: Path, seconds: float) -> None:
         """An earlier job's file leads nowhere, so this tries until node 0 has replaced it."""
@@ -135,28 +151,28 @@ class Nodes:
             try:
                 self.address, port, key = json.loads(file.read_text())
                 connection = socket.create_connection((self.address, port), _HANDSHAKE_SECONDS)
-                peer = self._authenticate(connection, key)
+                peer = Channel(connection, key, is_server=False)
                 peer.send(self.index)
-            except (*_BAD_CONNECTION, ValueError) as error:
+            except (OSError, ValueError) as error:
                 if time.monotonic() > deadline:
                     cause = f"node 0 was not reached within {seconds:g} s ({error})"
                     raise NodeLost(f"{cause}. {_advice(file)}") from None
                 time.sleep(_POLL_SECONDS)
             else:
+                peer.set_time_limit(None)
                 self._peers[0] = peer
                 return
 
-    def _authenticate(self, connection: socket.socket, key: str) -> Connection:
-        with connection:
-            connection.setblocking(True)
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            _limit_reads(connection, _HANDSHAKE_SECONDS)
-            peer = Connection(os.dup(connection.fileno()))
-            steps = [deliver_challenge, answer_challenge]
-            for step in steps if self.index == 0 else reversed(steps):
-                step(peer, key.encode())
-            _limit_reads(connection, 0)
-        return peer
+
+def _greet(connection: socket.socket, key: str, joined: dict[int, Channel]) -> None:
+    try:
+        connection.settimeout(_HANDSHAKE_SECONDS)
+        peer = Channel(connection, key, is_server=True)
+        node = peer.receive()
+        peer.set_time_limit(None)
+        joined.setdefault(node, peer)
+    except OSError:
+        connection.close()
 
 
 def listen_on(address: str) -> socket.socket:
@@ -168,19 +184,14 @@ def listen_on(address: str) -> socket.socket:
     return socket.create_server((address, 0), family=socket.AF_INET6 if is_ipv6 else socket.AF_INET)
 
 
-def _limit_reads(connection: socket.socket, seconds: int) -> None:
-    """A `Connection` reads the descriptor itself, and so ignores `settimeout`. 0 is no limit."""
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack("ll", seconds, 0))
-
-
 def _take(messages: queue.SimpleQueue[Any], seconds: float) -> Any:
     try:
-        message = messages.get(timeout=min(max(seconds, 0), threading.TIMEOUT_MAX))
+        event = messages.get(timeout=min(max(seconds, 0), threading.TIMEOUT_MAX))
     except queue.Empty:
         return None
-    if isinstance(message, NodeLost):
-        raise message
-    return message
+    if isinstance(event, _Loss):
+        raise NodeLost(event.reason)
+    return event
 
 
 def _advice(file: Path) -> str:

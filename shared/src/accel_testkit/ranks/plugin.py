@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from accel_testkit.context import Run, current_run
+from accel_testkit.context import NODE_WAIT_VARIABLE, Run, current_run
 from accel_testkit.errors import UsageError
 from accel_testkit.outcomes import CaseEnded
 from accel_testkit.ranks.coordinator import ANSWER_SECONDS, Coordinator
@@ -25,7 +25,6 @@ from accel_testkit.ranks.nodes import NodeLost, Nodes
 from accel_testkit.results import Verdict
 from accel_testkit.workers.fixtures import FACTS
 
-WAIT_VARIABLE = "ACCEL_TESTKIT_NODE_WAIT"
 # Nodes come from cases of their own, which take longer on one that has faults.
 _DEFAULT_WAIT_SECONDS = 1800
 # A second failure to start is taken to be final, or each case would wait for one.
@@ -165,7 +164,7 @@ class Ranks:
 
 
 def _wait_seconds() -> int:
-    text = os.environ.get(WAIT_VARIABLE, "").strip() or str(_DEFAULT_WAIT_SECONDS)
+    text = os.environ.get(NODE_WAIT_VARIABLE, "").strip() or str(_DEFAULT_WAIT_SECONDS)
     if not text.isdecimal() or int(text) == 0:
-        raise UsageError(f"{WAIT_VARIABLE} must be a whole number of seconds, not {text!r}")
+        raise UsageError(f"{NODE_WAIT_VARIABLE} must be a whole number of seconds, not {text!r}")
     return int(text)

@@ -1,4 +1,4 @@
-"""The numbers behind the page's grid of cards against suites, and its plots of slow cards."""
+"""The numbers behind the page's grid of cards against suites, and its plots of slow parts."""
 
 from __future__ import annotations
 
@@ -7,32 +7,28 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from accel_testkit.reports.figures import Cell
-from accel_testkit.results import Place, Report, Verdict
-from accel_testkit.verdict import split_runs
-from accel_testkit.verdict.timings import Timing, gather_samples
+from accel_testkit.results import NodeSummary, Report, SpeedPlot, Subject
 
-# With more rows than this, the sound cards are folded away.
+# With more rows than this, the nodes that are fit are folded away.
 MAX_OPEN_ROWS = 32
-MAX_STRIPS = 6
 _TICKS = (0.25, 0.5, 0.8, 1, 1.25, 1.5, 2, 4, 10)
 
 
 @dataclass
 class Row:
-    place: Place
-    cells: dict[str, Cell] = field(default_factory=dict)
-    faults: list[str] = field(default_factory=list)
-
-    def note(self, fault: str) -> None:
-        if fault not in self.faults:
-            self.faults.append(fault)
+    card: Subject
+    cells: dict[str, Cell]
+    rules: list[str]
+    """Those that object to the card, or to one of its links."""
 
 
 @dataclass
 class Node:
+    summary: NodeSummary
     rows: list[Row]
     whole: dict[str, Cell | None]
     """The suites that take the node as a whole."""
+    rules: list[str]
 
 
 @dataclass
@@ -40,8 +36,6 @@ class Grid:
     suites: list[str]
     shown: list[Node]
     folded: list[Node] = field(default_factory=list)
-    """A large grid shows only the rows with a fault, and keeps the whole here."""
-    totals: dict[str, Cell] = field(default_factory=dict)
 
 
 @dataclass
@@ -60,87 +54,53 @@ class Strip:
 
 
 def fleet_grid(report: Report) -> Grid:
-    runs = split_runs(report)
-    suites = list(dict.fromkeys(name for run in runs for name in (*run.expected.suites, run.suite)))
+    suites = list(dict.fromkeys(suite for node in report.nodes for suite in node.suites))
     # A host form has one result for the node, like a suite that takes all cards at once.
     by_card = {
-        run.suite for run in runs if run.per_card and (run.device != "cpu" or any(run.cards))
+        run.suite
+        for run in report.each_run()
+        if run.per_card and (run.device != "cpu" or any(run.cards))
     }
-    nodes = _fill_nodes(report, runs, [suite for suite in suites if suite not in by_card])
+    cells: dict[Subject, dict[str, Cell]] = defaultdict(lambda: defaultdict(Cell))
+    for index, case in enumerate(report.cases):
+        card = case.card if case.suite in by_card else None
+        cells[Subject(case.node, card)][case.suite].add(case, index)
+    rules = _rules_by_part(report)
+    nodes = []
+    for summary in report.nodes:
+        whole = Subject(summary.name)
+        cards = [Subject(summary.name, card) for card in summary.cards] or [whole]
+        rows = [Row(card, cells[card], list(rules[card]) * (card != whole)) for card in cards]
+        taken_whole = {suite: cells[whole].get(suite) for suite in suites if suite not in by_card}
+        nodes.append(Node(summary, rows, taken_whole, list(rules[whole])))
     if sum(len(node.rows) for node in nodes) <= MAX_OPEN_ROWS:
         return Grid(suites, nodes)
-    totals: dict[str, Cell] = defaultdict(Cell)
-    for index, case in enumerate(report.cases):
-        totals[case.suite].add(case, index)
-    troubled = (
-        Node([row for row in node.rows if _is_troubled(node, row, suites)], node.whole)
-        for node in nodes
-    )
-    return Grid(suites, [node for node in troubled if node.rows], nodes, totals)
+    fit = [node for node in nodes if node.summary.answer == "fit"]
+    return Grid(suites, [node for node in nodes if node.summary.answer != "fit"], fit)
 
 
-def _fill_nodes(report: Report, runs: list[Report], whole_suites: list[str]) -> list[Node]:
-    cards_of: dict[str, set[int]] = defaultdict(set)
-    for run in runs:
-        if run.suite not in whole_suites:
-            cards_of[run.chip] |= run.tested_cards
-    rows: dict[str, dict[int, Row]] = defaultdict(dict)
-    for run in runs:
-        # The cards of its peers, so that a lost card shows as a row that was not run.
-        cards = run.tested_cards if run.is_shard else cards_of[run.chip] | run.tested_cards
-        for card in cards or {0}:
-            rows[run.node].setdefault(card, Row(Place(run.node, card)))
-    wholes: dict[str, dict[str, Cell]] = defaultdict(dict)
-    for index, case in enumerate(report.cases):
-        row = rows[case.node][case.card]
-        cells = wholes[case.node] if case.suite in whole_suites else row.cells
-        if case.suite not in cells:
-            cells[case.suite] = Cell()
-        cells[case.suite].add(case, index)
-        if case.verdict.failed or case.points_at not in ("", "release"):
-            row.note(case.points_at)
-    for outlier in report.outliers:
-        rows[outlier.node][outlier.card].note("slow")
-    return [
-        Node(
-            [by_card[card] for card in sorted(by_card)],
-            {suite: wholes[node].get(suite) for suite in whole_suites},
-        )
-        for node, by_card in sorted(rows.items())
-    ]
+def _rules_by_part(report: Report) -> dict[Subject, dict[str, None]]:
+    rules: dict[Subject, dict[str, None]] = defaultdict(dict)
+    for objection in (each for each in report.grounds if each.rule != "simulated"):
+        for part in objection.subjects:
+            for card in part.link or ():
+                name = f"{objection.rule} ({Subject(link=part.link)})"
+                rules[Subject(part.node, card)][name] = None
+            rules[part][objection.rule] = None
+    return rules
 
 
-def _is_troubled(node: Node, row: Row, suites: list[str]) -> bool:
-    """By something of its own: a release's failure is on every card."""
-    cells = [node.whole.get(suite) or row.cells.get(suite) for suite in suites]
-    has_gap = any(cell is None or not cell.counts.get(Verdict.PASS) for cell in cells)
-    return has_gap or any(fault != "release" for fault in row.faults)
-
-
-def strip_plots(report: Report) -> list[Strip]:
-    """For each slow card, the timing in which it stands out most."""
-    if not report.outliers:
-        return []
-    slow = defaultdict(list)
-    worst: dict[Place, Timing] = {}
-    for outlier in report.outliers:
-        timing = Timing(outlier.chip, outlier.suite, outlier.id, outlier.timing)
-        slow[timing].append(outlier.place)
-        worst.setdefault(outlier.place, timing)
-    samples = {sample.timing: sample.slowdowns for sample in gather_samples(report)}
-    shown = list(dict.fromkeys(worst.values()))[:MAX_STRIPS]
-    return [_strip(timing, samples[timing], slow[timing]) for timing in shown]
-
-
-def _strip(timing: Timing, slowdowns: dict[Place, float], slow: list[Place]) -> Strip:
-    low, high = min(slowdowns.values()) / 1.05, max(slowdowns.values()) * 1.05
+def strip_plot(plot: SpeedPlot) -> Strip:
+    slowdowns = [max(each, 1e-3) for each in plot.slowdowns]
+    slow = {each.subject: max(each.slowdown, 1e-3) for each in plot.outliers}
+    low, high = min(1, *slowdowns, *slow.values()) / 1.05, max(1, *slow.values(), *slowdowns) * 1.05
 
     def position(slowdown: float) -> float:
         return round(2 + 96 * math.log(slowdown / low) / math.log(high / low), 1)
 
     return Strip(
-        " · ".join(filter(None, (timing.name, timing.id, timing.chip))),
+        plot.title,
         [Dot(position(tick), f"{tick:g}") for tick in _TICKS if low <= tick <= high],
-        [Dot(position(value)) for place, value in slowdowns.items() if place not in slow],
-        [Dot(position(slowdowns[place]), f"{place}: {slowdowns[place]:.2f}") for place in slow],
+        [Dot(position(each)) for each in slowdowns],
+        [Dot(position(each), f"{part}: {each:.2f}") for part, each in slow.items()],
     )

@@ -5,24 +5,28 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import json
+import re
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from accel_testkit.errors import CannotRun, UsageError
-from accel_testkit.files import read_limited
-from accel_testkit.reports.comparison import Baseline, read_baseline, results_file
+from accel_testkit.errors import CannotRun, FolderInUse, UsageError
+from accel_testkit.files import read_limited, write_atomically
+from accel_testkit.reports.headline import nodes_to_drain, silent_nodes
 from accel_testkit.reports.junit import write_junit
-from accel_testkit.reports.loading import MAX_BYTES
+from accel_testkit.reports.loading import MAX_BYTES, results_file
 from accel_testkit.reports.page import write_page
 from accel_testkit.results import RESULTS_FILE, Report
+from accel_testkit.verdict.judgement import conclude
 
 BASELINE_FILE = "baseline.json"
 PREVIOUS_FILE = "previous.json"
 JUNIT_FILE = "junit.xml"
 PAGE_FILE = "report.html"
+DRAIN_FILE = "drain.txt"
+SILENT_FILE = "never-reported.txt"
 
 
 @contextlib.contextmanager
@@ -47,7 +51,7 @@ def locked(out: Path) -> Iterator[None]:
             if lock:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UsageError(f"another run is writing to {out}; choose another --out") from None
+            raise FolderInUse(out) from None
         except OSError:
             pass  # some cluster file systems have no locks
         yield
@@ -66,14 +70,13 @@ def take_over(
     out: Path,
     may_replace: Callable[[dict[str, Any]], bool],
     baseline_path: Path | None = None,
-    suites: Collection[str] = (),
-) -> Baseline | None:
-    """Read the baseline, which may lie in the folder, and set the earlier report aside."""
+) -> Path | None:
+    """Set the earlier report aside. Returns where the baseline, which may be that report, is."""
     earlier = peek(out)
     if "suite" in earlier and not may_replace(earlier):
         raise UsageError(f"{out} holds results of {earlier['suite']}; choose another --out")
     try:
-        return read_baseline(_keep_baseline(out, earlier, baseline_path), suites)
+        return _keep_baseline(out, earlier, baseline_path)
     finally:
         set_aside(out)
 
@@ -104,21 +107,29 @@ def set_aside(out: Path) -> None:
 
 
 def _remove_views(out: Path) -> None:
-    for name in (JUNIT_FILE, PAGE_FILE):
+    for name in (JUNIT_FILE, PAGE_FILE, DRAIN_FILE, SILENT_FILE):
         (out / name).unlink(missing_ok=True)
 
 
 def write_reports(report: Report, out: Path) -> None:
-    """All three files give the same verdict, or else only an unfinished results.json is left."""
-    report.conclude()
+    """All files give the same verdict, or else only an unfinished results.json is left."""
     with writing_to(out):
         try:
             write_junit(report, out / JUNIT_FILE)
             write_page(report, out / PAGE_FILE)
+            if report.runs:
+                _write_names(out / DRAIN_FILE, nodes_to_drain(report))
+                _write_names(out / SILENT_FILE, silent_nodes(report))
             report.save(out / RESULTS_FILE)
         except OSError:
             _remove_views(out)
             raise
+
+
+def _write_names(path: Path, names: Sequence[str]) -> None:
+    """One to a line, for `xargs`. A name that no scheduler would give must not reach a command."""
+    plain = (name for name in names if re.fullmatch(r"\w[\w.-]*", name))
+    write_atomically(path, "".join(f"{name}\n" for name in plain))
 
 
 def write_or_rescue(report: Report, out: Path) -> None:
@@ -134,12 +145,18 @@ def write_or_rescue(report: Report, out: Path) -> None:
         raise CannotRun(str(error)) from None
 
 
-def write_refusal(suite: str, error: str, out: Path, baseline: Baseline | None = None) -> None:
+def write_refusal(suite: str, error: str, out: Path, baseline: Path | None = None) -> None:
     """The report of a command that stopped before it ran anything."""
     report = Report(suite, {"device": "none", "simulated": False}, error=error)
-    report.baseline = str(baseline.path) if baseline else ""
+    report.baseline = str(baseline or "")
+    conclude(report)
     with contextlib.suppress(UsageError):
         write_reports(report, out)
+
+
+def is_merged_report(document: Mapping[str, Any]) -> bool:
+    """Or what a `merge` or `qualify` left that did not get as far."""
+    return bool(document.get("runs")) or document["suite"] in ("merge", "qualify")
 
 
 def is_of_suite(name: str) -> Callable[[dict[str, Any]], bool]:

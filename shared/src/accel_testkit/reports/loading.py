@@ -3,16 +3,33 @@
 from __future__ import annotations
 
 import json
-import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from accel_testkit.errors import UsageError
 from accel_testkit.files import read_limited
-from accel_testkit.results import FORMAT, Report, area_of
+from accel_testkit.results import FORMAT, RESULTS_FILE, Report, area_of
+from accel_testkit.text import some_of
+from accel_testkit.verdict.baseline import Baseline
 
 MAX_BYTES = 2**30
-_UNCLOSED_STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*\\?\s*\Z')
+
+
+def results_file(path: Path) -> Path:
+    return path / RESULTS_FILE if path.is_dir() else path
+
+
+def read_baseline(path: Path | None, suites: Collection[str]) -> Baseline | None:
+    if path is None:
+        return None
+    path = results_file(path)
+    report = load_report(path)
+    if not report.cases and not report.complete:
+        raise UsageError(f"{path} is no baseline: its run stopped before the first case")
+    if not any(run.suite in suites for run in report.each_run()):
+        raise UsageError(f"{path} holds results of {report.suite}, not of {some_of(suites)}")
+    return Baseline(path, report)
 
 
 def load_report(path: Path) -> Report:
@@ -39,33 +56,8 @@ def load_report(path: Path) -> Report:
 def _parse(data: bytes, path: Path) -> Any:
     try:
         return json.loads(data)
-    except json.JSONDecodeError as error:
-        text = error.doc.strip()
-        if not text:
-            cause = "is empty"
-        elif not text.startswith("{"):
-            cause = f"is not a results file: it is not JSON, and begins {text[:20]!r}"
-        elif _breaks_off(error):
-            cause = f"is truncated: it breaks off after {len(data)} bytes; copy or make it again"
-        else:
-            cause = f"is damaged at line {error.lineno}, column {error.colno}: {error.msg}"
-    except UnicodeDecodeError as error:
-        cause = f"is not a results file: byte {error.start} is not UTF-8 text"
-        if error.end == len(error.object):
-            cause = "is truncated: it breaks off inside a character"
-    except (RecursionError, ValueError):
-        cause = "is not a results file: its nesting or its numbers are beyond all bounds"
-    raise UsageError(f"{path} {cause}")
-
-
-def _breaks_off(error: json.JSONDecodeError) -> bool:
-    text = error.doc.rstrip()
-    try:
-        json.loads(text[: error.pos])
-    except ValueError:
-        at_end = error.pos >= len(text) or bool(_UNCLOSED_STRING.match(text, error.pos))
-        return at_end or not text.endswith("}")
-    return False  # a whole document, with more after it
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid JSON: {error}") from None
 
 
 def _fill_in(report: Report) -> None:

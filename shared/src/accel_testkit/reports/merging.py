@@ -9,20 +9,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from accel_testkit.context import LEVELS
 from accel_testkit.errors import Exit, UsageError
 from accel_testkit.files import file_within
-from accel_testkit.reports.comparison import (
-    Baseline,
-    compare,
-    read_baseline,
-    results_file,
-    versions_in,
-)
 from accel_testkit.reports.folder import (
     PREVIOUS_FILE,
+    is_merged_report,
     locked,
     peek,
     set_aside,
@@ -30,13 +24,15 @@ from accel_testkit.reports.folder import (
     write_reports,
     writing_to,
 )
-from accel_testkit.reports.loading import load_report
+from accel_testkit.reports.identity import tell_apart
+from accel_testkit.reports.loading import load_report, read_baseline, results_file
 from accel_testkit.reports.sources import find_results
 from accel_testkit.results import RESULTS_FILE, CaseResult, Expectation, Objection, Report
 from accel_testkit.text import counted, some_of
-from accel_testkit.verdict import requested_checks, split_runs
-from accel_testkit.verdict.completeness import is_finished
-from accel_testkit.verdict.fleet import missing_ranks
+from accel_testkit.verdict.baseline import Baseline, compare, versions_in
+from accel_testkit.verdict.coverage import stands_for_node
+from accel_testkit.verdict.gaps import is_finished
+from accel_testkit.verdict.judgement import conclude, kept_objections
 
 
 class Source(NamedTuple):
@@ -93,21 +89,20 @@ def merge(
         set_aside(out)
         report = _combine_reports(reports, out, baseline, expected or Expectation())
         report.warnings += warnings
+        conclude(report)
         write_reports(report, out)
     return report
 
 
 @_collector_paused()
-def combine_files(
-    files: Sequence[Path], out: Path, baseline: Baseline | None, expected: Expectation
+def combine_runs_of_job(
+    runs: Mapping[Path, Report], out: Path, baseline: Baseline | None, expected: Expectation
 ) -> Report:
-    """The merged report, not yet written. Its artefacts are copied to `out`."""
-    return _combine_reports({file: load_report(file) for file in files}, out, baseline, expected)
-
-
-def is_merged_report(document: Mapping[str, Any]) -> bool:
-    """Or what a `merge` or `qualify` left that did not get as far."""
-    return bool(document.get("runs")) or document["suite"] in ("merge", "qualify")
+    """The verdict of `qualify`, not yet written. Its artefacts are copied to `out`."""
+    report = _combine_reports(runs, out, baseline, expected)
+    report.gate = True
+    conclude(report)
+    return report
 
 
 class _Overwriting(UsageError):
@@ -136,7 +131,8 @@ def _check_replaced_merge(out: Path, inputs: Iterable[Report]) -> list[str]:
     earlier = load_report(out / RESULTS_FILE)
     found = {run.title for report in inputs for run in report.each_run()}
     lost = [run.title for run in earlier.runs if run.title not in found]
-    if lost and earlier.status() is not Exit.PASSED:
+    conclude(earlier)
+    if lost and earlier.exit_status is not Exit.PASSED:
         raise _overwriting(out, out / RESULTS_FILE)
     return [f"the earlier merge, now {PREVIOUS_FILE}, also had {some_of(lost)}"] if lost else []
 
@@ -147,13 +143,19 @@ def _combine_reports(
     sources: list[Source] = []
     inherited: list[Objection] = []
     for file, each in reports.items():
-        runs = split_runs(each)
-        sources += [Source(file, run) for run in runs]
-        if each.runs:
-            inherited += requested_checks(each, runs)
+        inherited += kept_objections(each)
+        for run in each.split_runs():
+            accepted = dict.fromkeys([*run.expected.accepted, *each.expected.accepted])
+            run.expected = replace(run.expected, accepted=list(accepted))
+            sources.append(Source(file, run))
+    tell_apart([source.run for source in sources])
     sources = list(_without_copies(sources))
-    report = _combine([source.run for source in sources])
+    report = combine([source.run for source in sources])
     report.expected, report.inherited = expected, list(dict.fromkeys(inherited))
+    if unmet := set(expected.accepted) - {defect.name for defect in report.defects}:
+        report.warnings.append(
+            f"accepted, but not a defect of this release: {some_of(sorted(unmet))}"
+        )
     with writing_to(out):
         _gather_artefacts(report, sources, out)
     if baseline:
@@ -166,13 +168,16 @@ def _without_copies(sources: Iterable[Source]) -> Iterator[Source]:
     for source in sources:
         run = source.run
         cases = tuple((case.id, case.card, case.verdict, case.seconds) for case in run.cases)
-        identity = (repr(replace(run, cases=[])), cases)
+        identity = (
+            repr(replace(run, cases=[], expected=replace(run.expected, accepted=[]))),
+            cases,
+        )
         if identity not in seen:
             seen.add(identity)
             yield source
 
 
-def _combine(runs: list[Report]) -> Report:
+def combine(runs: list[Report]) -> Report:
     report = Report(
         suite=_all_of(run.suite for run in runs),
         environment={
@@ -184,7 +189,8 @@ def _combine(runs: list[Report]) -> Report:
         started=min(run.started for run in runs),
         seconds=round(sum(run.seconds for run in runs), 3),
         planned=sum(run.planned for run in runs),
-        filtered=any(run.filtered for run in runs),
+        filtered=any(run.filtered and not run.span for run in runs),
+        gate=any(map(stands_for_node, runs)),
         runs=[replace(run, cases=[]) for run in runs],
         defects=list(dict.fromkeys(defect for run in runs for defect in run.defects)),
     )
@@ -200,8 +206,9 @@ def _combine(runs: list[Report]) -> Report:
     # An entry is still needed while one node of the fleet needs it.
     runs_of = Counter(run.suite for run in runs)
     report.stale_known = sorted(key[1] for key, count in stale.items() if count == runs_of[key[0]])
-    gaps = list(_gaps(runs))
-    report.complete, report.error = not gaps, some_of(gaps)
+    unfinished = [run.title for run in runs if not is_finished(run)]
+    report.complete = not unfinished
+    report.error = f"did not finish: {some_of(unfinished)}" if unfinished else ""
     report.warnings = list(_warnings(runs, report.cases))
     return report
 
@@ -210,17 +217,14 @@ def _all_of(values: Iterable[str]) -> str:
     return ", ".join(sorted(set(values)))
 
 
-def _gaps(runs: Sequence[Report]) -> Iterator[str]:
-    for run in runs:
-        if not is_finished(run):
-            cause = "results are missing from its file" if run.complete else "no cause is recorded"
-            yield f"{run.title} did not finish ({run.error or cause})"
-    yield from missing_ranks(runs)
-
-
 def _warnings(runs: Sequence[Report], cases: Sequence[CaseResult]) -> Iterator[str]:
     if any(run.simulated for run in runs) and any(run.on_hardware for run in runs):
         yield "simulated and real runs are mixed"
+    remarks = defaultdict(list)
+    for run in runs:
+        for remark in run.warnings:
+            remarks[remark].append(run.node)
+    yield from (f"{some_of(nodes)}: {remark}" for remark, nodes in remarks.items())
     jobs_of = defaultdict(set)
     for run in runs:
         jobs_of[run.suite].add(run.job or "an unnamed one")
@@ -238,7 +242,7 @@ def _warnings(runs: Sequence[Report], cases: Sequence[CaseResult]) -> Iterator[s
             rarest_first = sorted(versions.items(), key=lambda item: len(item[1]))
             where = (f"{version} ({some_of(nodes, 3)})" for version, nodes in rarest_first)
             yield f"{name} differs between runs: {some_of(where)}"
-    # Each rank of a node repeats what does not go card by card.
+    # A host form has no cards, and cases across nodes run in several groups.
     by_card = [run.per_card and run.device != "cpu" for run in runs]
     cases = [case for case in cases if by_card[case.run]]
     if repeats := len(cases) - len({(case.key, case.place) for case in cases}):

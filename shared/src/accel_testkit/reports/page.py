@@ -12,8 +12,8 @@ import jinja2
 from markupsafe import Markup
 
 from accel_testkit.files import file_within, write_atomically
-from accel_testkit.reports import figures, fleet_figures, summary
-from accel_testkit.results import CaseResult, Report, Verdict
+from accel_testkit.reports import figures, fleet_figures, headline, summary
+from accel_testkit.results import CaseResult, Report, Subject, Verdict
 from accel_testkit.text import printable
 
 FAILURES_IN_FULL = 200
@@ -43,7 +43,7 @@ class _Images:
 
 
 def write_page(report: Report, path: Path) -> None:
-    cases = report.cases
+    cases, runs = report.cases, report.each_run()
     several_suites = len({case.suite for case in cases}) > 1
     several_places = len({case.place for case in cases}) > 1
 
@@ -52,7 +52,8 @@ def write_page(report: Report, path: Path) -> None:
         return f"{case.suite}: {name}" if several_suites else name
 
     def place(case: CaseResult) -> str:
-        return str(case.place) if report.runs else f"card {case.card}"
+        card = case.card if runs[case.run].per_card else None
+        return str(Subject(case.node if report.runs or card is None else "", card))
 
     def configuration(case: CaseResult) -> str:
         return case.configuration or "default"
@@ -77,7 +78,7 @@ def write_page(report: Report, path: Path) -> None:
         "Cases by duration": figures.histogram(cases),
     }
     if several_places:
-        if not several_suites:
+        if not several_suites and len(report.nodes) == 1:
             matrices.insert(0, figures.matrix("By card", cases, place, area))
         plots["Time by card"] = figures.time_by(cases, place)
     lists_passes = len(cases) <= MAX_CASES_LISTED
@@ -88,9 +89,11 @@ def write_page(report: Report, path: Path) -> None:
     page = _template().render(
         report=report,
         summary=summary,
-        name_card=summary.card_namer(report),
+        headline=headline,
+        lines=headline.lines_of(report),
+        address_of=headline.address_finder(report),
         grid=fleet_figures.fleet_grid(report) if report.runs or several_places else None,
-        strips=fleet_figures.strip_plots(report),
+        strips=[fleet_figures.strip_plot(plot) for plot in report.speed_plots],
         failures=[(index, case) for index, case in enumerate(cases) if case.verdict.failed],
         in_full=FAILURES_IN_FULL,
         known=[case for case in cases if case.verdict is Verdict.KNOWN],

@@ -46,6 +46,9 @@ class _Environment:
     device: str
     simulated: bool
     node: str = ""
+    node_name: str = ""
+    node_number: int = 0
+    boot: str = ""
     cards: int = 0
     versions: dict[str, Any] = field(default_factory=dict)
     doctor: _Doctor | None = None

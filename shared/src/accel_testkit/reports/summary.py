@@ -3,20 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
 
-from accel_testkit.results import (
-    DOCTOR,
-    CaseResult,
-    Comparison,
-    Place,
-    Report,
-    Suspect,
-    Table,
-    Verdict,
-)
-from accel_testkit.text import counted, some_of
-from accel_testkit.verdict import split_runs
+from accel_testkit.results import CaseResult, Comparison, Report, Table, Verdict
+from accel_testkit.text import counted
 
 # In the order in which they are shown.
 CHANGE_TITLES = {
@@ -29,43 +18,6 @@ CHANGE_TITLES = {
     "fixed": "Fixed",
     "added": "Added",
 }
-
-
-def conclusion(report: Report) -> str:
-    """What the run does and does not show."""
-    names = dict.fromkeys(defect.name for defect in report.defects)
-    defects = f" Known defects: {some_of(names)}." if names else ""
-    if objections := report.objections():
-        return f"NOT QUALIFIED: {'; '.join(objections)}.{defects}"
-    counts = report.counts()
-    unproven = counts.total() - counts[Verdict.PASS]
-    exception = f", except for {counted(unproven, 'result')} that did not pass" if unproven else ""
-    return f"QUALIFIED at level {report.level}{_scope(report)}{exception}.{defects}"
-
-
-def _scope(report: Report) -> str:
-    runs = split_runs(report)
-    tested: dict[tuple[str, str], set[int]] = defaultdict(set)
-    present: Counter[str] = Counter()
-    for run in runs:
-        if run.per_card:
-            tested[run.node, run.suite] |= run.tested_cards
-            present[run.node] = max(present[run.node], run.cards_present)
-    partly = {
-        node: f"card {some_of(sorted(cards))} of {present[node]}"
-        for (node, _), cards in tested.items()
-        if len(cards) < present[node]
-    }
-    if not report.runs:
-        return "".join(f", on {cards}" for cards in partly.values())
-    nodes = counted(len({run.node for run in runs}), "node")
-    scope = f" for {report.suite}"
-    scope += (
-        f", with the cases split over {nodes}" if any(r.is_shard for r in runs) else f", on {nodes}"
-    )
-    if partly:
-        scope += f" (only {some_of((f'{cards} on {node}' for node, cards in partly.items()), 4)})"
-    return scope
 
 
 def tally(report: Report) -> str:
@@ -93,74 +45,21 @@ def defect_table(report: Report) -> Table:
     rows = [
         [
             defect.name,
+            defect.effect,
             str(met[defect.name]),
             "" if defect.cause == defect.name else defect.cause,
             defect.fixed,
             defect.workaround,
         ]
-        for defect in report.defects
+        for defect in {each.name: each for each in report.defects}.values()
     ]
-    return Table("Known defects", ["defect", "cases", "cause", "fixed in", "workaround"], rows)
-
-
-def card_namer(report: Report) -> Callable[[Place], str]:
-    """Names a logical card together with the ids under which npu-smi lists it."""
-    addresses = {
-        Place(run.node, each["card"]): f" (NPU {each['npu']} chip {each['chip']})"
-        for run in report.each_run()
-        for each in run.environment.get("doctor", {}).get("cards", [])
-    }
-    return lambda place: f"{place}{addresses.get(place, '')}"
-
-
-def describe_suspect(suspect: Suspect, name_card: Callable[[Place], str] = str) -> str:
-    place = name_card(Place(suspect.node, suspect.card))
-    return f"{place} fails {counted(suspect.cases, 'check')} that another card passes"
-
-
-accusation = describe_suspect  # its name in release 0.1.0
-
-
-def describe_suspects(report: Report) -> list[str]:
-    """A line for each card, or one for a node all of whose cards fail alike."""
-    name_card = card_namer(report)
-    blames = defaultdict(set)
-    for case in report.cases:
-        if case.points_at and case.suite != DOCTOR:
-            blames[case.node].add(case.points_at)
-    lines: dict[str, str] = {}
-    for suspect in report.suspects:
-        if "node" in blames[suspect.node] and "card" not in blames[suspect.node]:
-            checks = counted(suspect.cases, "check")
-            lines.setdefault(
-                suspect.node, f"{suspect.node} fails {checks} that another node passes"
-            )
-        else:
-            lines[str(suspect)] = describe_suspect(suspect, name_card)
-    return list(lines.values())
-
-
-def describe_slow_cards(report: Report) -> list[str]:
-    """The slowest first."""
-    name_card = card_namer(report)
-    by_card = defaultdict(list)
-    for outlier in report.outliers:
-        by_card[outlier.place].append(outlier)
-    return [
-        f"{name_card(place)} runs at {1 / worst.slowdown:.0%} of its peers' speed in "
-        + f"{worst.timing} {worst.id}".strip()
-        + (f", and stands out in {len(others)} more" if others else "")
-        for place, (worst, *others) in by_card.items()
-    ]
+    columns = ["defect", "effect", "cases", "cause", "fixed in", "workaround"]
+    return Table("Known defects", columns, rows)
 
 
 def describe_blame(case: CaseResult) -> str:
     defect = f" (known defect: {case.defect})" if case.defect else ""
     return f"points at the {case.points_at}{defect}"
-
-
-def describe_run(run: Report) -> str:
-    return run.title
 
 
 def comparison_tables(comparison: Comparison, limit: int | None = None) -> list[Table]:

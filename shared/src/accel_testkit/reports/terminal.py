@@ -17,21 +17,22 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.text import Text
 
 from accel_testkit.errors import Exit
+from accel_testkit.reports import headline
 from accel_testkit.reports.summary import (
     comparison_tables,
     comparison_tally,
-    conclusion,
     count_reasons,
     defect_table,
     describe_blame,
-    describe_slow_cards,
-    describe_suspects,
     tally,
 )
 from accel_testkit.results import CaseResult, Comparison, Report, Table, Verdict
 from accel_testkit.text import printable
 
 FAILURES_SHOWN = 10
+# In a merged report, whose lines for bad parts say more than its failures do.
+MERGED_FAILURES_SHOWN = 3
+PARTS_SHOWN = 20
 REASONS_SHOWN = 8
 _SHADE_STYLES = {2: "yellow", 3: "bold yellow", 4: "red", 5: "bold red"}
 REASON_LINES = 8
@@ -128,7 +129,8 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
     for (verdict, reason), count in count_reasons(report).most_common(REASONS_SHOWN):
         console.print(f"{count} {verdict.value}: {printable(reason)}", style="yellow")
     failures = report.failures()
-    for case in failures[:FAILURES_SHOWN]:
+    shown = MERGED_FAILURES_SHOWN if report.runs else FAILURES_SHOWN
+    for case in failures[:shown]:
         console.print(f"\n{_headline(case, report)}", style="bold red")
         lines = printable(case.reason).splitlines()[:REASON_LINES]
         if case.verdict is not Verdict.FAIL:
@@ -137,8 +139,8 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
         if case.points_at:
             console.print(f"  {printable(describe_blame(case))}", style="yellow")
         console.print(f"  reproduce: {printable(case.repro)}", style="cyan")
-    if len(failures) > FAILURES_SHOWN:
-        console.print(f"\n... and {len(failures) - FAILURES_SHOWN} more failures")
+    if len(failures) > shown:
+        console.print(f"\n... and {len(failures) - shown} more failures")
     if report.comparison:
         print_comparison(console, report.comparison, CHANGES_SHOWN)
     console.print()
@@ -146,23 +148,30 @@ def print_summary(console: Console, report: Report, out: Path) -> None:
         console.print(f"stale known failure: {printable(entry)}", style="yellow")
     for warning in report.warnings:
         console.print(f"warning: {printable(warning)}", style="yellow")
-    verdict_line = conclusion(report)
-    if report.runs and report.error not in verdict_line:
-        console.print(f"incomplete: {printable(report.error)}", style="bold red")
-    for line in describe_slow_cards(report)[:FAILURES_SHOWN]:
-        console.print(f"SLOW: {printable(line)}", style="bold yellow")
-    for line in describe_suspects(report)[:FAILURES_SHOWN]:
-        console.print(f"SUSPECT: {printable(line)}", style="bold red")
+    for reason in headline.left_out(report):
+        console.print(printable(reason))
+    if (accepted := headline.accepted_defects(report)) and not report.qualified:
+        console.print(printable(f"Accepted defects: {', '.join(accepted)}"))
+    print_objections(console, report)
     console.print(f"Results are in {printable(str(out))}")
-    console.print(printable(verdict_line), style="bold")
+    console.print(printable(headline.conclusion(report)), style="bold")
     passed = report.exit_status is Exit.PASSED
     console.print(tally(report), style="bold green" if passed else "bold red")
+
+
+def print_objections(console: Console, report: Report) -> None:
+    lines = headline.lines_of(report)
+    for line in lines[:PARTS_SHOWN]:
+        style = "bold red" if line.kind == "BAD" else "bold yellow"
+        console.print(printable(str(line).replace("\n", "; ")), style=style)
+    if len(lines) > PARTS_SHOWN:
+        console.print(f"... and {len(lines) - PARTS_SHOWN} more, which report.html lists")
 
 
 def print_comparison(console: Console, comparison: Comparison, limit: int | None = None) -> None:
     for table in comparison_tables(comparison, limit):
         print_table(console, table)
-    for warning in (*comparison.warnings, *comparison.shortfalls):
+    for warning in comparison.warnings:
         console.print(f"warning: {printable(warning)}", style="bold yellow")
     style = "bold red" if comparison.regressions() else "bold green"
     console.print(printable(comparison_tally(comparison)), style=style)
@@ -178,8 +187,8 @@ def print_findings(console: Console, findings: Sequence[Mapping[str, str]]) -> N
 def _headline(case: CaseResult, report: Report) -> str:
     place = ""
     if report.runs:
-        place = f" on {case.place}"
-    elif report.cards != [0]:
+        place = f" on {case.place if report.runs[case.run].per_card else case.node}"
+    elif report.per_card and report.cards != [0]:
         place = f" on card {case.card}"
     return printable(f"{case.verdict.value.upper()} {case.id}{place}")
 

@@ -21,9 +21,7 @@ from accel_testkit.outcomes import CaseEnded, Fallback, retire_worker, worker_is
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.workers import fixtures
 from accel_testkit.workers.probe import probe_device, require_card
-from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Probe, Ready
-
-__all__ = ["DUMP_STACKS", "Assignment", "Case", "Probe", "Ready", "Service", "main"]
+from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Ready
 
 
 class Service:

@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from accel_testkit import current_run, fallback, unsupported
-from accel_testkit.reports.known import matches, read_known
+from accel_testkit.verdict.known import matches, read_known
 from npu_inductor_tests.levels import case
 from npu_inductor_tests.operators import OPERATORS
 from npu_inductor_tests.problems import Problem, small_integers

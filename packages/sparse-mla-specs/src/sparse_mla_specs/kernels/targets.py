@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from accel_testkit import CannotRun, Run, UsageError
+from accel_testkit import CannotRun, Run, Stack, UsageError
 from sparse_mla_specs.generation.case import Case
 from sparse_mla_specs.generation.storage import copy_rows_read, copy_with_strides, is_large
 from sparse_mla_specs.kernels import sharedkv
@@ -26,7 +26,7 @@ from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flas
 from sparse_mla_specs.spec.call import Call
 from sparse_mla_specs.spec.chips import CHIPS, Chip, chip_of_soc, first_broken
 from sparse_mla_specs.spec.selection import select_keys
-from sparse_mla_specs.spec.signature import LATEST_RELEASE, OLDEST_RELEASE
+from sparse_mla_specs.spec.signature import CANN_9_1_RELEASE, LATEST_RELEASE, OLDEST_RELEASE
 
 Arguments = Mapping[str, Any]
 BATCH_CONSISTENCY_LEVEL = 3
@@ -126,14 +126,16 @@ def _our_schedule(chip: str, cube_cores: int, split_rows: bool, arguments: Argum
 def choose_target(run: Run) -> Target:
     options = run.options
     is_sharedkv = options.get("operator") == sharedkv.NAME
-    release = options.get("release") or OLDEST_RELEASE
+    release = options.get("release") or (OLDEST_RELEASE if is_sharedkv else _release_of(run.stack))
     if run.device == "npu":
         device = torch.device("npu", run.card)
         chip, cube_cores = _identify_card(run)
     else:
-        device, chip = torch.device("cpu"), options["chip"] or ("a3" if is_sharedkv else "950")
+        # In a rehearsal, the host form stands for the simulated node's chip.
+        named = options["chip"] or chip_of_soc(run.stack.chip)
+        device, chip = torch.device("cpu"), named or ("a3" if is_sharedkv else "950")
         cube_cores = CHIPS[chip].cube_cores
-        if not options["chip"] and not is_sharedkv:
+        if not named and not is_sharedkv:
             release = options.get("release") or LATEST_RELEASE
     if is_sharedkv and chip == "950":
         raise CannotRun(f"{sharedkv.NAME} is built for Atlas A2 and A3 only")
@@ -158,6 +160,11 @@ def choose_target(run: Run) -> Target:
     target = Target(name, device, chip, cube_cores, operator, schedule, release, is_sharedkv)
     # Splitting a row changes its rounding, and only the strict comparison allows for that.
     return target.with_split_rows(not options["op"] and options["compare"] in (None, "strict"))
+
+
+def _release_of(stack: Stack) -> str:
+    cann = stack.version("cann")
+    return CANN_9_1_RELEASE if cann and cann.release[:2] <= (9, 1) else OLDEST_RELEASE
 
 
 def sharedkv_target(device: torch.device, chip: str, cube_cores: int) -> Target:

@@ -1,7 +1,8 @@
 """The chips that have the operator: how they block the work, and what they accept.
 
 The rules of the oldest release are those of the host checks in ops-transformer 600241a. The rules
-that hold in every release are those of the operator's README in 14d022b.
+that hold in every release are those of the operator's README in 14d022b. CANN 9.1.0 was tagged
+at about 2e59b1530, which takes no ori list on an Atlas.
 """
 
 from __future__ import annotations
@@ -12,6 +13,7 @@ from dataclasses import dataclass
 from sparse_mla_specs.errors import ArgumentError, require
 from sparse_mla_specs.spec.call import Call
 from sparse_mla_specs.spec.signature import (
+    CANN_9_1_RELEASE,
     CAUSAL,
     LATEST_RELEASE,
     NO_MASK,
@@ -114,6 +116,8 @@ class Chip:
     """With more heads than this, two cores share each block and take half the heads each."""
     oldest_rules: tuple[Rule, ...] = ()
     """What the oldest release demands besides `rules`."""
+    cann_9_1_rules: tuple[Rule, ...] = ()
+    """And what CANN 9.1.0 demands besides those."""
     unused_window: tuple[int, int] = (-1, -1)
     """The window to pass under mask 0, where it has no effect but is checked."""
 
@@ -128,7 +132,11 @@ class Chip:
         require(release in RELEASES, "release", f"must be one of {RELEASES}, got {release!r}")
         if rule := first_broken(self.rules, call):
             return f"{self.title}: {rule}"
-        if release == OLDEST_RELEASE and (rule := first_broken(self.oldest_rules, call)):
+        older_rules = {
+            CANN_9_1_RELEASE: self.cann_9_1_rules + self.oldest_rules,
+            OLDEST_RELEASE: self.oldest_rules,
+        }
+        if rule := first_broken(older_rules.get(release, ()), call):
             return f"{self.title}, release {release}: {rule}; --release {LATEST_RELEASE} allows it"
         return None
 
@@ -146,6 +154,9 @@ def _atlas(title: str, soc_prefix: str) -> Chip:
         rules=_RULES_ATLAS,
         dense_block_rows=256,
         oldest_rules=_OLDEST_RULES_ATLAS,
+        cann_9_1_rules=(
+            ("an ori list is not accepted", lambda call: call.ori_sparse_indices is None),
+        ),
         unused_window=(0, 0),
     )
 

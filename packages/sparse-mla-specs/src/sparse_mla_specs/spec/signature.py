@@ -5,8 +5,9 @@ PAGED = "PA_BBND"
 POOLS = ("ori", "cmp")
 NO_MASK, CAUSAL, WINDOW = 0, 3, 4
 PHYSICAL_INDICES = 2
-# The oldest release of ops-transformer that is supported, and the newest that was read.
-OLDEST_RELEASE, LATEST_RELEASE = RELEASES = ("2026-08", "latest")
+# Releases of ops-transformer: the one in CANN 9.1.0, the oldest of its own that is supported, and
+# the newest that was read.
+CANN_9_1_RELEASE, OLDEST_RELEASE, LATEST_RELEASE = RELEASES = ("9.1.0", "2026-08", "latest")
 
 TORCH_API = "torch.ops.cann_ops_transformer.sparse_flash_mla"
 METADATA_API = "torch.ops.cann_ops_transformer.sparse_flash_mla_metadata"

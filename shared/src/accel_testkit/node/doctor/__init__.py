@@ -16,6 +16,7 @@ from accel_testkit.node.doctor.cann import cann_findings
 from accel_testkit.node.doctor.findings import Finding
 from accel_testkit.node.doctor.python_stack import import_findings, torch_npu_findings
 from accel_testkit.node.doctor.rocm import rocm_findings
+from accel_testkit.node.names import node_name
 from accel_testkit.node.root import ToolFailed, node_root
 from accel_testkit.results import CardAddress
 
@@ -73,7 +74,7 @@ def examine(
         compiler = ""
         findings.append(Finding("problem", str(failure), "repair the C++ compiler, or CXX"))
     return Diagnosis(
-        node=platform.node(),
+        node=node_name(),
         system=platform.platform(),
         chip=inventory.describe_chips(chips) or ("simulated" if device == "sim" else ""),
         compiler=compiler,

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import os
-import platform
 import re
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -21,7 +19,9 @@ from accel_testkit.node.health.reader import (
     readings_without,
 )
 from accel_testkit.node.health.readings import READINGS, NodeReading
-from accel_testkit.node.health.rules import HealthFinding, findings_of, remarks_on, status_of
+from accel_testkit.node.health.rules import findings_of, remarks_on, status_of
+from accel_testkit.node.names import node_name
+from accel_testkit.results import HealthFinding
 from accel_testkit.text import counted, printable
 
 SUMMARY = "read every card's health; exit 0 for well, 1 for faulty and 3 for unknown"
@@ -71,7 +71,7 @@ def run_check(arguments: argparse.Namespace) -> Exit:
             evidence = "the driver does not list it"
             findings.append(HealthFinding(card, "cards-unread", "unknown", evidence, "see --cards"))
     findings.sort(key=lambda each: each.state)
-    name = os.environ.get("ACCEL_NODE_NAME") or platform.node()
+    name = node_name()
     status = status_of(findings)
     if arguments.json:
         verdict = {"format": 1, "node": name, "state": STATES[status]}

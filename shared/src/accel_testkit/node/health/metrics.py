@@ -11,7 +11,8 @@ from prometheus_client import CollectorRegistry, Gauge, generate_latest
 from accel_testkit.errors import UsageError
 from accel_testkit.files import write_atomically
 from accel_testkit.node.health.readings import NodeReading
-from accel_testkit.node.health.rules import HealthFinding, status_of
+from accel_testkit.node.health.rules import status_of
+from accel_testkit.results import HealthFinding
 
 
 class Metrics:

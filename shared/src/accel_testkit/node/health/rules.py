@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal
 
 from accel_testkit.errors import Exit
 from accel_testkit.node.health.fault_codes import ACTIONS, HARMLESS, FaultCodes, read_fault_codes
 from accel_testkit.node.health.reader import SKIP_VARIABLE
 from accel_testkit.node.health.readings import DESCRIPTIVE, CardReading, NodeReading
+from accel_testkit.results import HealthFinding
 from accel_testkit.text import counted
 
 HEALTH_NAMES = {0: "OK", 1: "Warning", 2: "Alarm", 3: "Critical", 0xFFFFFFFF: "absent"}
@@ -26,16 +25,6 @@ GROWTH_RULES = {
     "isolated pages": ("ecc-grew", "replace the card"),
     "times the port came up": ("port-flapped", "check the cable and the switch"),
 }
-
-
-@dataclass(frozen=True)
-class HealthFinding:
-    card: int | None
-    """Its index in the driver's order, or None for the node."""
-    rule: str
-    state: Literal["faulty", "unknown"]
-    evidence: str
-    action: str
 
 
 def findings_of(

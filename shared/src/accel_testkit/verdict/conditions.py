@@ -54,8 +54,8 @@ class Bound:
     def holds_for(self, fact: str) -> bool:
         if not _is_version(self.value):
             return matches(self.value, fact) == (self.sign == "==")
-        release = leading_version(fact)
-        return bool(release and _COMPARISONS[self.sign](release, leading_version(self.value)))
+        release, bound = leading_version(fact), leading_version(self.value)
+        return bool(release and bound and _COMPARISONS[self.sign](release, bound))
 
 
 def read_heading(heading: str, place: str) -> tuple[dict[str, str], tuple[Bound, ...]]:

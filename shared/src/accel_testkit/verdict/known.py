@@ -5,14 +5,15 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from accel_testkit.errors import UsageError
 from accel_testkit.files import read_text
-from accel_testkit.reports.conditions import Bound, facts_of, matches, read_heading
-from accel_testkit.results import EFFECTS, CaseResult, Defect, Verdict
+from accel_testkit.results import EFFECTS, WRONG_ANSWER, CaseResult, Defect, Verdict
+from accel_testkit.stack import name_release
+from accel_testkit.verdict.conditions import Bound, facts_of, matches, read_heading
 
 MAX_BYTES = 16 * 2**20
 FIELDS = ("cause", "fixed", "workaround", "effect", "intermittent", "verdict", "message")
@@ -30,7 +31,7 @@ class KnownFailure:
     """Patterns for the device, chip or package versions to which the entry is confined."""
     bounds: tuple[Bound, ...] = ()
     verdicts: tuple[Verdict, ...] = ()
-    """The failures that it expects. With none, any."""
+    """The failures that it expects. With none, `fail`: a crash or a hang must be named."""
     messages: tuple[str, ...] = ()
     """Patterns, of which the failure's message must hold one. With none, any."""
     defect: Defect | None = None
@@ -48,7 +49,7 @@ class KnownFailure:
     def covers(self, case: CaseResult) -> bool:
         if not case.verdict.failed or not matches(self.pattern, case.id):
             return False
-        if self.verdicts and case.verdict not in self.verdicts:
+        if case.verdict not in (self.verdicts or [Verdict.FAIL]):
             return False
         # A dead worker leaves its message in its output.
         text = case.reason if case.verdict is Verdict.FAIL else f"{case.reason}\n{case.log}"
@@ -168,6 +169,40 @@ def _entry(block: _Block) -> KnownFailure:
             block.text("intermittent") == "yes",
         ),
     )
+
+
+def shipped_in(
+    entries: Iterable[KnownFailure], environment: Mapping[str, Any]
+) -> list[KnownFailure]:
+    """The entries of a suite's own file that apply. Their defects get an effect and a release."""
+    versions = environment.get("versions", {})
+    found = []
+    for entry in entries:
+        if entry.defect and entry.applies_in(environment):
+            keys = [*entry.conditions, *(bound.key for bound in entry.bounds)]
+            release = name_release(versions, [key for key in keys if key in versions][-1:])
+            # What does not say that it is harmless is not taken to be.
+            may_be_silent = not entry.verdicts or Verdict.FAIL in entry.verdicts
+            effect = entry.defect.effect or (WRONG_ANSWER if may_be_silent else "crash")
+            found.append(
+                replace(entry, defect=replace(entry.defect, effect=effect, release=release))
+            )
+    return found
+
+
+def wrong_answers_not_ruled_out(
+    shipped: Iterable[KnownFailure], cases: Iterable[CaseResult], existing: Collection[str]
+) -> list[Defect]:
+    """A release keeps a defect whose cases did not run, and a race that it happened to escape."""
+    passed = {case.id for case in cases if case.verdict in (Verdict.PASS, Verdict.FALLBACK)}
+    defects, ruled_out = {}, set()
+    for entry in shipped:
+        if entry.defect and entry.defect.effect == WRONG_ANSWER:
+            defects[entry.defect.name] = entry.defect
+            ids = _matching(entry.pattern, existing)
+            if ids and passed.issuperset(ids) and not entry.defect.intermittent:
+                ruled_out.add(entry.defect.name)
+    return [defect for name, defect in defects.items() if name not in ruled_out]
 
 
 def accept(case: CaseResult, entries: Iterable[KnownFailure]) -> KnownFailure | None:

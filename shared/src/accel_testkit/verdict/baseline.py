@@ -8,13 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from accel_testkit.context import LEVELS
-from accel_testkit.errors import UsageError
-from accel_testkit.reports.loading import load_report
-from accel_testkit.results import RESULTS_FILE, CaseResult, Change, Comparison, Report, Verdict
+from accel_testkit.results import (
+    WRONG_ANSWER,
+    CaseResult,
+    Change,
+    Comparison,
+    Due,
+    Report,
+    Verdict,
+)
 from accel_testkit.text import counted, some_of
-from accel_testkit.verdict import split_runs
-from accel_testkit.verdict.fleet import count_cards
-from accel_testkit.verdict.timings import TIME_SUFFIXES, is_duration
+from accel_testkit.verdict.coverage import count_tested_cards
+from accel_testkit.verdict.speed import SHOWN_TIME_SUFFIXES, is_figure, slower_than_baseline
 
 SLOWDOWN = 1.5
 # A case's own time includes its set-up, and is too noisy to judge below this.
@@ -35,22 +40,6 @@ class Baseline:
     report: Report
 
 
-def results_file(path: Path) -> Path:
-    return path / RESULTS_FILE if path.is_dir() else path
-
-
-def read_baseline(path: Path | None, suites: Collection[str]) -> Baseline | None:
-    if path is None:
-        return None
-    path = results_file(path)
-    report = load_report(path)
-    if not report.cases and not report.complete:
-        raise UsageError(f"{path} is no baseline: its run stopped before the first case")
-    if not any(run.suite in suites for run in report.each_run()):
-        raise UsageError(f"{path} holds results of {report.suite}, not of {some_of(suites)}")
-    return Baseline(path, report)
-
-
 def compare(baseline: Baseline, new: Report, slowdown: float = SLOWDOWN) -> Comparison:
     old = _before_its_regressions(baseline.report)
     comparison = Comparison(str(baseline.path), versions=_version_changes(old, new))
@@ -61,18 +50,30 @@ def compare(baseline: Baseline, new: Report, slowdown: float = SLOWDOWN) -> Comp
         for address in _addresses(case):
             if address not in earlier or _worth(case) > _worth(earlier[address]):
                 earlier[address] = case
+    brought = _wrong_answer_defects(new)
     for case in new.cases:
         before = next((earlier[each] for each in _addresses(case) if each in earlier), None)
-        if change := _verdict_change(before, case):
+        if change := _verdict_change(before, case, brought):
             comparison.changes.append(change)
         elif case.verdict.failed:
             comparison.still_failing += 1
         elif before and timed_alike and case.verdict is before.verdict is Verdict.PASS:
             comparison.changes += _slowdowns(before, case, slowdown)
     _add_missing(comparison, old, new, earlier)
-    if not new.filtered and not new.is_shard and not new.is_rank:
-        comparison.shortfalls = list(_shortfalls(old, new))
+    comparison.due = [] if new.filtered or new.is_shard else _due(old, new)
+    comparison.outliers = slower_than_baseline(old.split_runs(), new.split_runs())
     return comparison
+
+
+def _wrong_answer_defects(report: Report) -> set[str]:
+    """Those that are shipped, and not accepted."""
+    return {
+        defect.name
+        for run in report.each_run()
+        for defect in run.defects
+        if defect.release and defect.effect == WRONG_ANSWER
+        if defect.name not in (*run.expected.accepted, *report.expected.accepted)
+    }
 
 
 def _before_its_regressions(report: Report) -> Report:
@@ -95,41 +96,13 @@ def _before_its_regressions(report: Report) -> Report:
     return replace(report, cases=cases)
 
 
-def cards_in_baseline(baseline: Baseline, suite: str, node: str) -> int:
-    return _cards_owed(count_cards(split_runs(baseline.report)), suite, node)
-
-
-def _cards_owed(counts: dict[tuple[str, str], int], suite: str, node: str) -> int:
-    """A node that the baseline lacks is held to the smallest that it has."""
-    if (suite, node) in counts:
-        return counts[suite, node]
-    return min((count for (name, _), count in counts.items() if name == suite), default=0)
-
-
-def _shortfalls(old: Report, new: Report) -> Iterator[str]:
-    before, after = split_runs(old), split_runs(new)
-    if not new.expected.cards:
-        owed = count_cards(before)
-        short = {
-            node: f"{node or 'this node'} was tested on {count} of {wanted}"
-            for (suite, node), count in count_cards(after).items()
-            if count < (wanted := _cards_owed(owed, suite, node))
-        }
-        if short:
-            yield f"fewer cards than the baseline: {some_of(short.values())}"
-    if new.runs:  # one run can be held against a whole fleet
-        if suites := {run.suite for run in before} - {run.suite for run in after}:
-            yield f"the baseline also has {some_of(sorted(suites))}"
-        nodes_before, nodes_after = ({run.node for run in runs} for runs in (before, after))
-        if len(nodes_after) < len(nodes_before) and not new.expected.nodes:
-            yield f"the baseline also has the node {some_of(sorted(nodes_before - nodes_after))}"
-    for text in old.comparison.shortfalls if old.comparison else ():
-        if _count_places(new) <= _count_places(old):
-            yield text
-
-
-def _count_places(report: Report) -> int:
-    return len({(case.suite, case.place) for case in report.cases})
+def _due(old: Report, new: Report) -> list[Due]:
+    """What a baseline fell short of is due too, so that a retry cannot lower the bar."""
+    cards = count_tested_cards(old.split_runs())
+    for due in old.comparison.due if old.comparison else ():
+        cards[due.suite, due.node] = max(due.cards, cards.get((due.suite, due.node), 0))
+    # One run can be held against a whole fleet, and owes only its own suite.
+    return [Due(*key, count) for key, count in cards.items() if new.runs or key[0] == new.suite]
 
 
 def _addresses(case: CaseResult) -> list[tuple[object, ...]]:
@@ -145,7 +118,9 @@ def _change(kind: str, case: CaseResult, before: str, after: str, regression: bo
     return Change(kind, case.suite, case.id, str(case.place), before, after, regression, case.repro)
 
 
-def _verdict_change(before: CaseResult | None, case: CaseResult) -> Change | None:
+def _verdict_change(
+    before: CaseResult | None, case: CaseResult, wrong_answers: Collection[str]
+) -> Change | None:
     if before and _worth(before) == _worth(case):
         return None
     worse = before is not None and _worth(case) < _worth(before)
@@ -156,12 +131,14 @@ def _verdict_change(before: CaseResult | None, case: CaseResult) -> Change | Non
     elif before is None:
         kind = "added"
     elif case.verdict is Verdict.KNOWN:
-        kind, worse = "became known", False
+        kind, worse = "became known", worse and case.defect in wrong_answers
     elif case.verdict is Verdict.PASS:
         kind = "fixed"
     else:
         kind = f"became {case.verdict.value}"
-    return _change(kind, case, before.verdict.value if before else "", case.verdict.value, worse)
+    change = _change(kind, case, before.verdict.value if before else "", case.verdict.value, worse)
+    change.defect = case.defect if worse and case.verdict is Verdict.KNOWN else ""
+    return change
 
 
 def _slowdowns(before: CaseResult, case: CaseResult, factor: float) -> Iterator[Change]:
@@ -169,7 +146,7 @@ def _slowdowns(before: CaseResult, case: CaseResult, factor: float) -> Iterator[
         yield _change("slower", case, f"{before.seconds:.3g} s", f"{case.seconds:.3g} s", False)
     for name, now in case.facts.items():
         then = before.facts.get(name, 0)
-        is_time = name.endswith(TIME_SUFFIXES) and is_duration(then) and is_duration(now)
+        is_time = name.endswith(SHOWN_TIME_SUFFIXES) and is_figure(then) and is_figure(now)
         if is_time and now / then > factor:
             yield _change("slower", case, f"{name} {then:.4g}", f"{name} {now:.4g}", False)
 
@@ -218,7 +195,7 @@ def _warnings(old: Report, new: Report) -> Iterator[str]:
 def versions_in(report: Report) -> dict[str, str]:
     """With the chip. Where the runs of a merged report disagree, all their values."""
     values = defaultdict(set)
-    for run in report.each_run():
+    for run in (run for run in report.each_run() if not run.span):
         chip = {"chip": str(run.environment["chip"])} if "chip" in run.environment else {}
         for name, version in (chip | run.versions).items():
             values[name].add(version)

@@ -1,0 +1,1 @@
+"""`accel-testkit qualify`: the doctor, every suite and every card, in one report."""
