@@ -101,6 +101,6 @@ def _run_nodes(rehearsal: Rehearsal, commands: Path, out: Path) -> int:
 
 def _status_with_defects_accepted(report: Mapping[str, Any], commands: Path, out: Path) -> int:
     names = ",".join(each["name"] for each in report["defects"] if each["effect"] == "wrong answer")
-    merge = [commands / "accel-testkit", "merge", out / "results.json", "--accept", names]
+    merge = [f"{commands}/accel-testkit", "merge", f"{out}/results.json", "--accept", names]
     accepted = out.with_name(f"{out.name}-accepted")
     return subprocess.run([*merge, "--out", accepted], capture_output=True).returncode

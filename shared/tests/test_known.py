@@ -106,7 +106,7 @@ def test_a_shipped_defect_excuses_only_the_failure_that_it_expects(defective):
     assert defective.run(device="rocm") == 1
     known = [name for name, verdict in defective.verdicts.items() if verdict == "known"]
     assert known == ["expected", "dies"]
-    assert "Known defects: early-reuse." in defective.output
+    assert "wrong answers, by the defect early-reuse" in defective.output
     assert "wait first" in (defective.out / "report.html").read_text()
     assert "*test_other_message: failed in another way" in defective.results["stale_known"]
 

@@ -1,4 +1,4 @@
-"""The files in released/ were written, or accepted, by release 0.1.0. Never write them again."""
+"""The files in released/ were written, or accepted, by earlier releases. Never write them again."""
 
 import json
 from pathlib import Path
@@ -23,7 +23,7 @@ def assert_holds(new, old):
         assert new == old
 
 
-@pytest.mark.parametrize("name", ["baseline.json", "run.json", "merged.json"])
+@pytest.mark.parametrize("name", sorted(path.name for path in RELEASED.glob("*.json")))
 def test_results_open_whole(tmp_path, name):
     load_report(RELEASED / name).save(tmp_path / name)
     assert_holds(*(json.loads((folder / name).read_text()) for folder in (tmp_path, RELEASED)))
@@ -36,10 +36,18 @@ def test_results_compare_as_they_did(testkit):
     assert_holds(json.loads(output)["changes"], then["changes"])
 
 
-@pytest.mark.parametrize(("name", "status"), [("baseline", 0), ("run", 1), ("merged", 1)])
+@pytest.mark.parametrize(
+    ("name", "status"), [("baseline", 0), ("run", 1), ("merged", 1), ("sick-node", 1)]
+)
 def test_results_merge_to_the_verdict_that_they_had(testkit, tmp_path, name, status):
     assert testkit("merge", RELEASED / f"{name}.json", "--out", tmp_path)[0] == status
     assert load_report(tmp_path / "results.json").qualified is (status == 0)
+
+
+def test_a_stored_fleet_is_judged_by_todays_rules(testkit, tmp_path):
+    merge = ["merge", RELEASED / "qualified-fleet.json", "--out", tmp_path]
+    assert testkit(*merge)[0] == 4
+    assert testkit(*merge, "--accept", "sum")[0] == 0
 
 
 def test_a_known_failures_file_means_the_same():

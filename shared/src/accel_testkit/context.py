@@ -12,6 +12,7 @@ from accel_testkit.stack import Stack
 
 LEVELS = ("quick", "standard", "full")
 RUN_VARIABLE = "ACCEL_TESTKIT_RUN"
+SUITES_GROUP = "accel_testkit.suites"
 NODE_WAIT_VARIABLE = "ACCEL_TESTKIT_NODE_WAIT"
 
 
@@ -51,6 +52,6 @@ class Run:
 def current_run() -> Run:
     """The run that this worker, or a child of it, belongs to. Works during collection."""
     if RUN_VARIABLE not in os.environ:
-        raise RuntimeError("cases run through their suite's command, not through pytest itself")
+        raise RuntimeError("run cases by their suite's command, or name their folder to pytest")
     keys = json.loads(os.environ[RUN_VARIABLE])
     return Run(**{**keys, "stack": Stack(**keys["stack"])})

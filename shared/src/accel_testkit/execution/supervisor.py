@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import re
 import signal
 import subprocess
@@ -32,7 +33,7 @@ _ENDED_FROM_OUTSIDE = (-signal.SIGTERM, 128 + signal.SIGTERM, -signal.SIGHUP, -s
 POLL_SECONDS = 0.05
 # These would change verdicts. Under CI, torch and Hypothesis behave as they do in no real job,
 # and PYTHONOPTIMIZE removes every `assert`.
-_WITHHELD = re.compile(r"PYTEST_.*|CI|PYTHONOPTIMIZE")
+WITHHELD = re.compile(r"PYTEST_.*|CI|PYTHONOPTIMIZE")
 # Keeps the user's folder off sys.path, where a stray torch.py would be imported. The garbage
 # collector is off until the first case, since it finds nothing and slows the import of torch.
 _BOOTSTRAP = (
@@ -66,15 +67,18 @@ class Worker:
         self._output = OutputTail()
         self._channel, theirs = Pipe()
         variables = {
-            **{key: value for key, value in environment.items() if not _WITHHELD.fullmatch(key)},
+            **{key: value for key, value in environment.items() if not WITHHELD.fullmatch(key)},
             RUN_VARIABLE: run.to_json(),
             "HYPOTHESIS_STORAGE_DIRECTORY": f"{self._scratch.name}/hypothesis",
         }
         with theirs, self._output.sink as sink:
             command = [sys.executable, "-u", "-c", _BOOTSTRAP, str(theirs.fileno())]
             output = None if run.pdb else sink
+            # CANN's compiler writes into the current folder. Options may name its files.
+            can_stay = os.access(".", os.W_OK) or any(run.options.values())
+            folder = None if can_stay else self._scratch.name
             self._tree = ProcessTree(
-                command, variables, output, [theirs.fileno()], self._scratch.name
+                command, variables, output, [theirs.fileno()], self._scratch.name, folder
             )
 
     def __enter__(self) -> Worker:

@@ -34,6 +34,7 @@ class ProcessTree:
         output: IO[bytes] | None,
         pass_fds: Sequence[int] = (),
         scratch: str = "",
+        folder: str | None = None,
     ) -> None:
         """With no `output` it shares our terminal. `scratch` is removed if we are killed."""
         # Finds descendants that left the process group, as those of MPI launchers do.
@@ -45,6 +46,7 @@ class ProcessTree:
             stdout=output,
             stderr=subprocess.STDOUT,
             pass_fds=pass_fds,
+            cwd=folder,
             start_new_session=True,
         )
         self._watchdog = subprocess.Popen(

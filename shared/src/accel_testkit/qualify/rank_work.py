@@ -61,7 +61,7 @@ class RankWork:
         examination = Examination(report, self.choice.device, self.stop)
         is_examiner = self._is_first and not self.choice.obstacle
         if is_examiner:
-            self._announce(DOCTOR)
+            make_console().print(DOCTOR, style="bold")
             stack = examination.before(self._folder(DOCTOR))
             self.meeting.publish("stack", asdict(stack))
         else:
@@ -208,7 +208,7 @@ class RankWork:
         return folder_of_rank(self.arguments.out / suite, self.launch)
 
     def _announce(self, name: str, span: str = "") -> None:
-        steps, rank = self.expected.suites, self.meeting.rank
+        steps, rank = self.expected.suites[1:], self.meeting.rank
         where = f" on rank {rank.index}" if rank.count > 1 else ""
         title = f"[{steps.index(name) + 1}/{len(steps)}] {name}{where} {span}"
         make_console().print(f"\n{title.strip()}", style="bold")

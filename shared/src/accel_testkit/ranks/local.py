@@ -17,6 +17,7 @@ from typing import Any
 
 import psutil
 
+from accel_testkit.context import current_run
 from accel_testkit.node.processes import ProcessTree, describe_exit
 from accel_testkit.ranks.job import Job, Layout
 from accel_testkit.ranks.messages import Facts, Outcome, SetUp, socket_address, stack_file
@@ -63,7 +64,12 @@ class LocalRanks:
         }
         for process in self._job.launcher(command, layout):
             environment = {**shared, **process.environment}
-            tree = ProcessTree(process.command, environment, sys.stdout.buffer, scratch=self.folder)
+            # Only the first rank can have the terminal, and stop at a breakpoint.
+            has_terminal = current_run().pdb and not process.rank
+            if not has_terminal:
+                environment["PYTHONBREAKPOINT"] = "0"
+            output = None if has_terminal else sys.stdout.buffer
+            tree = ProcessTree(process.command, environment, output, scratch=self.folder)
             self._trees.append((process.rank, tree))
             ranks = layout.local_ranks if process.rank is None else [process.rank]
             _in_background(self._watch, tree, ranks, process.rank is None)

@@ -38,13 +38,12 @@ def conclusion(report: Report) -> str:
             beside = f" {counted(others, 'result')} did not pass, on all peers alike.{beside}"
         return f"QUALIFIED {report.scope}.{beside}"
     unreal = [each.evidence for each in report.grounds if each.rule == "simulated"]
-    rules = some_of(dict.fromkeys(each.rule or each.text for each in report.grounds))
     if unreal and not report.gate:
         return f"NOT QUALIFIED: {unreal[0]}."
     release = report.answers.get("release", "not proven")
-    answers = f"{_answer_on_nodes(report)}, and the release is {release} ({rules})"
+    answers = f"{_answer_on_nodes(report)}, and the release is {release}"
     if unreal and all(run.expected.rehearsal for run in report.each_run()):
-        return f"NOT QUALIFIED: {unreal[0]}. As a rehearsal {report.scope}: {answers}."
+        answers = f"{unreal[0]}. In this rehearsal {answers}"
     return f"NOT QUALIFIED: {answers}." + (f" Tested {report.scope}." if report.cases else "")
 
 

@@ -41,9 +41,14 @@ def pytest_configure(config: pytest.Config) -> None:
         config.addinivalue_line("markers", mark)
 
 
-def artefact_folder(run: Run, case_id: str) -> Path:
-    readable = re.sub(r"[^A-Za-z0-9]+", "-", case_id)[:80].strip("-")
-    digest = hashlib.sha256(f"{case_id}@{run.card}".encode()).hexdigest()[:8]
+def case_id(item: pytest.Item) -> str:
+    """The same wherever pytest's root folder is."""
+    return f"{item.path.name}::{item.nodeid.partition('::')[2]}"
+
+
+def artefact_folder(run: Run, case: str) -> Path:
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", case)[:80].strip("-")
+    digest = hashlib.sha256(f"{case}@{run.card}".encode()).hexdigest()[:8]
     return Path(run.out, "artefacts", f"{readable}-{digest}")
 
 
@@ -69,7 +74,7 @@ def configuration(run: Run) -> str:
 @pytest.fixture(autouse=True)
 def seed(request: pytest.FixtureRequest, run: Run) -> int:
     """Depends on `--seed` and the case, never on order. Seeds `random` and torch's CPU."""
-    digest = hashlib.sha256(f"{run.seed}:{request.node.nodeid}".encode()).digest()
+    digest = hashlib.sha256(f"{run.seed}:{case_id(request.node)}".encode()).digest()
     value = int.from_bytes(digest[:4], "little")
     random.seed(value)
     if torch := sys.modules.get("torch"):
@@ -86,7 +91,7 @@ def record(request: pytest.FixtureRequest) -> Callable[..., None]:
 @pytest.fixture
 def artefacts(request: pytest.FixtureRequest, run: Run) -> Path:
     """An empty folder under `--out`, for files that explain a failure."""
-    folder = artefact_folder(run, request.node.nodeid)
+    folder = artefact_folder(run, case_id(request.node))
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
     return folder

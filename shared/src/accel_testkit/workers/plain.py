@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import tempfile
 from collections.abc import Generator
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -30,7 +32,6 @@ from accel_testkit.workers.probe import probe_device
 
 class PlainRun:
     def __init__(self, name: str, config: pytest.Config) -> None:
-        self._facts: dict[str, Any] = {}
         self._known: list[KnownFailure] = []
         self._out = tempfile.mkdtemp(prefix=f"{name}-")
         try:
@@ -141,13 +142,15 @@ class PlainRun:
                 report.sections.append(("The ranks' stacks", result.log))
         return report
 
-    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        self._session = item.session
-
-    def pytest_runtest_logfinish(self, nodeid: str) -> None:
-        session = self._session
-        if worker_is_retired() and session.items[-1].nodeid != nodeid:
-            session.shouldstop = f"{nodeid} left the device unusable; {self._suite.name} goes on"
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> Generator[None, object, object]:
+        outcome = yield
+        if worker_is_retired() and nextitem:
+            advice = f"the command {self._suite.name} would go on in a new process"
+            item.session.shouldstop = f"{item.name} has left the device unusable; {advice}"
+        return outcome
 
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         if exitstatus != pytest.ExitCode.TESTS_FAILED:  # or else it holds their artefacts

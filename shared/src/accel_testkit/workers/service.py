@@ -15,11 +15,11 @@ from typing import Any
 
 import pytest
 
-from accel_testkit.context import LEVELS, current_run
+from accel_testkit.context import current_run
 from accel_testkit.errors import CannotRun, CommandError, UsageError
-from accel_testkit.outcomes import CaseEnded, Fallback, retire_worker, worker_is_retired
+from accel_testkit.outcomes import retire_worker, worker_is_retired
 from accel_testkit.results import CaseResult, Verdict
-from accel_testkit.workers import fixtures
+from accel_testkit.workers import cases, fixtures
 from accel_testkit.workers.probe import probe_device, require_card
 from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Ready
 
@@ -56,15 +56,7 @@ class Service:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_generate_tests(self, metafunc: pytest.Metafunc) -> None:
-        if not self.assignment.configurations:
-            return
-        mark = metafunc.definition.get_closest_marker("configurations")
-        wanted = [
-            pytest.param(each.name, marks=pytest.mark.level(each.level))
-            for each in self.assignment.configurations
-            if (each.name in mark.args if mark else not each.opt_in)
-        ]
-        metafunc.parametrize("configuration", wanted, indirect=True)
+        cases.parametrize(metafunc, self.assignment.configurations)
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
         if call.when == "collect" and call.excinfo:
@@ -82,20 +74,17 @@ class Service:
             self.refuse(UsageError(str(error)))
 
     def describe(self, item: pytest.Item, matches_keyword: bool) -> Case | None:
-        parameters = item.callspec.params if hasattr(item, "callspec") else {}
-        configuration = parameters.get("configuration")
-        if self.assignment.configurations and not isinstance(configuration, str):
-            return None  # it names only configurations that this device does not have
-        levels = [mark.args[0] for mark in item.iter_markers("level")]
-        level = max(levels, key=LEVELS.index, default=LEVELS[0])
-        return Case(item.nodeid, configuration or "", level, matches_keyword)
+        configuration = cases.configuration_of(item)
+        if self.assignment.configurations and configuration is None:
+            return None
+        return Case(item.nodeid, configuration or "", cases.level_of(item), matches_keyword)
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         gc.freeze()
         gc.enable()
         matching = set(session.items)
-        cases = (self.describe(item, item in matching) for item in self.collected)
-        self.channel.send(Ready([case for case in cases if case], self.environment))
+        found = (self.describe(item, item in matching) for item in self.collected)
+        self.channel.send(Ready([case for case in found if case], self.environment))
         items = {item.nodeid: item for item in self.collected}
         while request := self.channel.recv():
             case_id, next_id = request
@@ -117,7 +106,7 @@ class Service:
                 result.verdict, result.reason = Verdict.FAIL, "the debugger was quit"
         result.seconds = round(time.perf_counter() - start, 6)
         result.facts = json.loads(json.dumps(item.stash.get(fixtures.FACTS, {}), default=str))
-        folder = fixtures.artefact_folder(run, item.nodeid)
+        folder = fixtures.artefact_folder(run, fixtures.case_id(item))
         if "artefacts" in getattr(item, "fixturenames", ()) and folder.exists():
             files = sorted(path for path in folder.rglob("*") if path.is_file())
             result.artefacts = [str(path.relative_to(run.out)) for path in files]
@@ -134,18 +123,8 @@ class Service:
         # The first failure is the cause; later ones come from cleaning up after it.
         if call.excinfo is None or self.result.verdict.failed:
             return report
-        error = call.excinfo.value
-        if isinstance(error, CaseEnded):
-            self.result.verdict, self.result.reason = error.verdict, str(error)
-            self.result.log = error.log
-        elif isinstance(error, Fallback):
-            self.result.verdict, self.result.reason = Verdict.FALLBACK, str(error)
-        elif isinstance(error, pytest.skip.Exception):
-            self.result.verdict, self.result.reason = Verdict.UNSUPPORTED, str(error)
-        else:
-            kind = "" if isinstance(error, AssertionError) else f"{type(error).__name__}: "
-            self.result.verdict, self.result.reason = Verdict.FAIL, f"{kind}{error}".strip()
-            self.result.log = report.longreprtext
+        result = self.result
+        result.verdict, result.reason, result.log = cases.outcome_of(call.excinfo.value, report)
         return report
 
 
