@@ -75,7 +75,7 @@ def read_package(folder: Path) -> Package:
         command=command,
         stack=settings.get("stack", []),
         extras=extras,
-        hardware=settings.get("hardware", ["npu"]),
+        hardware=settings.get("hardware", "npu").split(),
         hardware_extras=settings.get("hardware-extras", [e for e in extras if e != "sim"]),
         build_requirements=document["build-system"]["requires"],
         test_extras=settings.get("test-extras", []),

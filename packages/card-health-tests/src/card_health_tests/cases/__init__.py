@@ -1,0 +1,1 @@
+"""The cases. As a package, `pytest --pyargs` finds them."""
