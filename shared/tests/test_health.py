@@ -233,3 +233,19 @@ def test_options(check_amd, sick, options, status, words):
     done = check_amd(sick, *options)
     assert done.returncode == status
     assert words in done.stdout + done.stderr
+
+
+def test_merge_writes_the_verdict_and_the_speeds(save_results, testkit, tmp_path):
+    save_results("runs/1", {"a": "pass", "b": "fail"}, {"node": 'n"1'})
+    file = tmp_path / "runs/1/results.json"
+    results = {**json.loads(file.read_text()), "proves_health": True, "visible": [5]}
+    results["cases"][0]["facts"] = {"bytes_per_second": 1.2e12}
+    file.write_text(json.dumps(results))
+    metrics = tmp_path / "merged.prom"
+    assert testkit("merge", file, "--out", tmp_path / "merged", "--metrics", metrics)[0] == 1
+    families = text_string_to_metric_families(metrics.read_text())
+    samples = {each.name.removeprefix("accel_qualify_"): each.samples for each in families}
+    assert (samples["qualified"][0].value, samples["status"][0].value) == (0, 1)
+    assert "case-failed" in {each.labels["rule"] for each in samples["objection"]}
+    (speed,) = samples["bytes_per_second"]
+    assert (speed.labels["node"], speed.labels["card"], speed.value) == ('n"1', "5", 1.2e12)

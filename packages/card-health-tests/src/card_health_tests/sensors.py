@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 from accel_testkit import Run
+from accel_testkit.node.devices import visible_cards
 from accel_testkit.node.health.reader import read_cards
 from accel_testkit.node.health.readings import CardReading, NodeReading
 
@@ -16,11 +17,6 @@ READINGS = ("temperature", "clock", "throttling")
 SHORTEST_INTERVAL = 5.0
 MOST_SAMPLES = 120
 HARDWARE = {"npu": "npu", "sim": "npu", "rocm": "rocm"}
-# Each list picks from the next.
-VISIBILITY: dict[str, list[tuple[str, ...]]] = {
-    "npu": [("ASCEND_RT_VISIBLE_DEVICES",)],
-    "rocm": [("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"), ("ROCR_VISIBLE_DEVICES",)],
-}
 
 
 class Sensors:
@@ -29,8 +25,9 @@ class Sensors:
         """With the seconds since the start."""
         self.failure = ""
         self._hardware = HARDWARE.get(run.device, "")
-        self._card = _index_in_driver(self._hardware, run.card)
-        if not self._hardware or self._card is None:
+        visible = visible_cards(run.device, os.environ)
+        self._card = visible[run.card] if run.card < len(visible) else run.card
+        if not self._hardware:
             self.failure = "there is no reader for this card's sensors"
         self._interval = max(SHORTEST_INTERVAL, (run.options.get("duration") or 0) / MOST_SAMPLES)
         self._start = time.monotonic()
@@ -53,7 +50,6 @@ class Sensors:
             self._keep(self._pending.result(), now - self._start)
             self._pending, self._next = None, now + self._interval
         elif not self._pending and not self.failure and (at_once or now >= self._next):
-            assert self._card is not None
             self._pending = self._pool.submit(
                 read_cards, self._hardware, readings=READINGS, cards=[self._card]
             )
@@ -66,13 +62,3 @@ class Sensors:
             self.failure = "; ".join(card.unread.values())
         else:
             self.samples.append((seconds, card))
-
-
-def _index_in_driver(hardware: str, card: int) -> int | None:
-    for names in VISIBILITY.get(hardware, ()):
-        if listed := next(filter(None, map(os.environ.get, names)), None):
-            word = listed.split(",")[card].strip()
-            if not word.isdecimal():
-                return None
-            card = int(word)
-    return card

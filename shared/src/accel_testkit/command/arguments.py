@@ -178,6 +178,18 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def add_metrics_option(parser: argparse.ArgumentParser) -> None:
+    text = "also write the verdict and the cards' speeds for Prometheus"
+    parser.add_argument("--metrics", type=_new_file, metavar="FILE", help=text)
+
+
+def _new_file(text: str) -> Path:
+    path = Path(text).absolute()
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a file in a folder that exists")
+    return path
+
+
 def add_baseline_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--baseline",

@@ -15,6 +15,7 @@ from accel_testkit.command.arguments import (
     GATE_EPILOG,
     add_baseline_option,
     add_fleet_options,
+    add_metrics_option,
     add_run_options,
     add_verdict_options,
     comma_list,
@@ -31,6 +32,7 @@ from accel_testkit.qualify.command import qualify
 from accel_testkit.qualify.rendezvous import require_no_job
 from accel_testkit.reports.loading import load_report, read_baseline, results_file
 from accel_testkit.reports.merging import merge
+from accel_testkit.reports.metrics import write_report_metrics
 from accel_testkit.reports.terminal import (
     make_console,
     print_comparison,
@@ -92,6 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     add_baseline_option(merging)
     add_fleet_options(merging)
     add_verdict_options(merging)
+    add_metrics_option(merging)
     merging.epilog = f"With a run on hardware or a rehearsal, the {GATE_EPILOG}"
     merging.add_argument(
         "--max-span",
@@ -128,6 +131,7 @@ def _add_qualify_options(parser: argparse.ArgumentParser) -> None:
     add("--rehearse", action="store_true", help="take a simulated node for this one")
     add_run_options(parser, timeout=None, cards="split")
     add_fleet_options(parser)
+    add_metrics_option(parser)
     add(
         "--wait",
         type=number_above(0, "a positive number of seconds"),
@@ -190,6 +194,8 @@ def run_merge(arguments: argparse.Namespace) -> Exit:
     console = make_console()
     console.print(printable(f"{report.suite}: {counted(len(report.runs), 'run')}"), style="bold")
     print_summary(console, report, arguments.out)
+    if arguments.metrics:
+        write_report_metrics(arguments.metrics, report)
     return report.exit_status
 
 

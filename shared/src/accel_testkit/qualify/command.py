@@ -29,6 +29,7 @@ from accel_testkit.qualify.suite_process import run_in_process
 from accel_testkit.reports import folder
 from accel_testkit.reports.loading import load_report, read_baseline
 from accel_testkit.reports.merging import combine_runs_of_job
+from accel_testkit.reports.metrics import write_report_metrics
 from accel_testkit.reports.terminal import make_console, print_summary
 from accel_testkit.results import DOCTOR, RESULTS_FILE, Expectation, Part, Report
 from accel_testkit.verdict.known import read_known
@@ -52,6 +53,8 @@ def qualify(arguments: argparse.Namespace, stop: threading.Event) -> Exit:
     console = make_console()
     console.print(f"\n{report.suite}", style="bold")
     print_summary(console, report, arguments.out)
+    if arguments.metrics:
+        write_report_metrics(arguments.metrics, report)
     return Exit.PASSED if arguments.exit_zero else report.exit_status
 
 

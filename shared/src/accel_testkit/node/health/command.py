@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from accel_testkit.errors import Exit, UsageError
+from accel_testkit.errors import Exit
 from accel_testkit.node.health.fault_codes import CODES_VARIABLE, read_fault_codes
+from accel_testkit.node.health.metrics import write_check_metrics
 from accel_testkit.node.health.reader import (
     SECONDS,
     SKIP_VARIABLE,
@@ -80,7 +81,7 @@ def run_check(arguments: argparse.Namespace) -> Exit:
     else:
         print(one_line(node, findings))
     if arguments.metrics:
-        _write_metrics(arguments.metrics, name, node, findings)
+        write_check_metrics(arguments.metrics, name, node, findings)
     return status
 
 
@@ -90,19 +91,6 @@ def _read(arguments: argparse.Namespace) -> NodeReading:
     if not hardware:
         return NodeReading("", failure="there is no sign of an Ascend or an AMD driver")
     return read_cards(hardware, seconds=arguments.timeout, readings=readings, cards=arguments.cards)
-
-
-def _write_metrics(
-    path: Path, name: str, node: NodeReading, findings: Sequence[HealthFinding]
-) -> None:
-    from accel_testkit.node.health.metrics import write_check_metrics
-
-    try:
-        write_check_metrics(path, name, node, findings)
-    except UsageError as error:
-        if findings:  # a full disk must not hide a sick card from the scheduler
-            error.status = status_of(findings)
-        raise
 
 
 def one_line(node: NodeReading, findings: Sequence[HealthFinding]) -> str:

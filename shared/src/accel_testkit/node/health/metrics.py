@@ -6,9 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from prometheus_client import CollectorRegistry, Gauge, generate_latest
-
-from accel_testkit.errors import UsageError
+from accel_testkit.errors import Exit, UsageError
 from accel_testkit.files import write_atomically
 from accel_testkit.node.health.readings import NodeReading
 from accel_testkit.node.health.rules import status_of
@@ -17,24 +15,30 @@ from accel_testkit.results import HealthFinding
 
 class Metrics:
     def __init__(self, prefix: str) -> None:
+        import prometheus_client  # only now, since it is slow to import
+
+        self._library = prometheus_client
         self._prefix = prefix
-        self._registry = CollectorRegistry()
-        self._gauges: dict[str, Gauge] = {}
+        self._registry = prometheus_client.CollectorRegistry()
+        self._gauges: dict[str, prometheus_client.Gauge] = {}
 
     def set(self, name: str, text: str, value: float, labels: Mapping[str, object]) -> None:
         if name not in self._gauges:
-            full_name = f"{self._prefix}_{name}"
-            self._gauges[name] = Gauge(full_name, text, list(labels), registry=self._registry)
+            self._gauges[name] = self._library.Gauge(
+                name, text, list(labels), namespace=self._prefix, registry=self._registry
+            )
         gauge = self._gauges[name]
         shown = {key: "" if each is None else each for key, each in labels.items()}
         (gauge.labels(**shown) if labels else gauge).set(value)
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, verdict: Exit) -> None:
         try:
-            write_atomically(path, generate_latest(self._registry).decode())
+            write_atomically(path, self._library.generate_latest(self._registry).decode())
         except (OSError, ValueError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
-            raise UsageError(f"--metrics: cannot write {path}: {cause}") from None
+            refusal = UsageError(f"--metrics: cannot write {path}: {cause}")
+            refusal.status = verdict or Exit.USAGE  # a full disk must not hide a sick card
+            raise refusal from None
 
 
 def write_check_metrics(
@@ -52,4 +56,4 @@ def write_check_metrics(
     for each in findings:
         labels = {**of_node, "card": each.card, "rule": each.rule, "state": each.state}
         metrics.set("finding", "1 for each rule that objects.", 1, labels)
-    metrics.write(path)
+    metrics.write(path, status_of(findings))
