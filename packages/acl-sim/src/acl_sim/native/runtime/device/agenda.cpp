@@ -55,15 +55,14 @@ bool Scheduler::Agenda::can_run(const Queue &queue) const {
 
 void Scheduler::Agenda::set_aside(const Entry &entry) {
     if (const auto earlier = entry.queue->pending.front().action->prerequisite()) {
-        behind_.emplace(std::pair(earlier->queue.get(), earlier->count), entry);
+        behind_.emplace(Awaited(earlier->queue.get(), earlier->count), entry);
     } else {
         blocked_.push_back(entry);
     }
 }
 
 void Scheduler::Agenda::reconsider_after(Queue &advanced) {
-    const auto first = behind_.lower_bound({&advanced, 0});
-    const auto end = behind_.upper_bound({&advanced, advanced.finished});
+    const auto [first, end] = behind_.equal_range({&advanced, advanced.finished});
     for (auto next = first; next != end; ++next) candidates_.push(next->second);
     behind_.erase(first, end);
     for (const Entry &entry : blocked_) candidates_.push(entry);

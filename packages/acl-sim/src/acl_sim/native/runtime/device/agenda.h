@@ -23,6 +23,13 @@ private:
         bool operator<(const Entry &other) const { return priority < other.priority; }
     };
 
+    using Awaited = std::pair<const Queue *, uint64_t>;  // a position
+    struct AwaitedHash {
+        size_t operator()(const Awaited &awaited) const noexcept {
+            return reinterpret_cast<size_t>(awaited.first) + awaited.second;
+        }
+    };
+
     void start_afresh();
     void add(Queue &queue, uint64_t demanded);
     bool can_run(const Queue &queue) const;
@@ -33,7 +40,7 @@ private:
     const Demand &demand_;
     const HostCode host_code_;
     std::priority_queue<Entry> candidates_;
-    std::multimap<std::pair<Queue *, uint64_t>, Entry> behind_;  // by the position they wait for
+    std::unordered_multimap<Awaited, Entry, AwaitedHash> behind_;
     std::vector<Entry> blocked_;  // on something else, such as a word or a peer
 };
 

@@ -14,6 +14,7 @@ struct MarkRecord : Action {
     std::shared_ptr<Mark> mark;
 
     const char *name() const override { return "aclrtRecordEvent"; }
+    bool only_orders() const override { return true; }
     void perform(Queue &queue, const Task &, Lock &) override {
         mark->clock = queue.clock;
         mark->time = card_time(queue.device);
@@ -24,6 +25,7 @@ struct MarkWait : Action {
     std::shared_ptr<Mark> mark;
 
     const char *name() const override { return "aclrtStreamWaitEvent"; }
+    bool only_orders() const override { return true; }
     bool is_ready() const override { return !mark->outstanding(); }
     std::optional<Position> prerequisite() const override { return mark->outstanding(); }
     void perform(Queue &queue, const Task &, Lock &) override { queue.clock.join(mark->clock); }

@@ -47,6 +47,8 @@ public:
     // What it is stopped at, for the report of a deadlock.
     virtual std::string describe_wait() const { return "wait"; }
 
+    // A task that only orders others needs no tick of its own.
+    virtual bool only_orders() const { return false; }
     virtual bool is_host_code() const { return false; }
     virtual bool is_collective() const { return false; }
     // How many kernels a card would launch for it: none, unless it is a kernel.
@@ -76,8 +78,10 @@ struct Queue : std::enable_shared_from_this<Queue> {
 
     std::deque<Task> pending;
     uint64_t issued = 0, finished = 0;
-    bool in_host_code = false;  // its first task is running, with the runtime unlocked
+    size_t index_among_unfinished = 0;  // the scheduler's, while tasks are pending
+    bool in_host_code = false;          // its first task is running, with the runtime unlocked
     Clock clock;
+    std::shared_ptr<const Clock> last_host_clock;  // which `clock` has taken in
 
     Position end() { return {shared_from_this(), issued}; }
     Actor actor_of(const Task &task) const;

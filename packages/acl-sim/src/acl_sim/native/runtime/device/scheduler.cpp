@@ -37,7 +37,10 @@ void Scheduler::close_when_idle(Queue &queue) {
 
 void Scheduler::issue(Queue &queue, std::shared_ptr<Action> action) {
     if (auto instance = action->instance_for(queue)) action = std::move(instance);
-    if (queue.pending.empty()) unfinished_.insert(queue.shared_from_this());
+    if (queue.pending.empty()) {
+        queue.index_among_unfinished = unfinished_.size();
+        unfinished_.push_back(queue.shared_from_this());
+    }
     queue.pending.push_back({std::move(action), ++issued_, host_clock_, queue.replayed_on});
     ++queue.issued;
     ++backlog_;
@@ -54,6 +57,8 @@ std::vector<Position> Scheduler::all_work(std::optional<int> device) const {
     for (const auto &queue : unfinished_) {
         if (!device || queue->device == *device) ends.push_back(queue->end());
     }
+    std::stable_sort(ends.begin(), ends.end(),
+                     [](auto &one, auto &other) { return one.queue->slot < other.queue->slot; });
     return ends;
 }
 
@@ -61,7 +66,7 @@ std::vector<Position> Scheduler::all_work(std::optional<int> device) const {
 bool Scheduler::extend(Demand &demand, Position target) {
     bool grew = false;
     for (std::vector<Position> wanted{std::move(target)}; !wanted.empty();) {
-        const auto [queue, count] = wanted.back();
+        const auto [queue, count] = std::move(wanted.back());
         wanted.pop_back();
         if (count <= queue->finished) continue;
         uint64_t &demanded = demand[queue];
@@ -85,8 +90,7 @@ bool Scheduler::demand_writers(Demand &demand) const {
     std::optional<Position> earliest;
     uint64_t earliest_order = UINT64_MAX;
     for (const auto &queue : unfinished_) {
-        const auto demanded = demand.find(queue);
-        uint64_t count = std::max(queue->finished, demanded == demand.end() ? 0 : demanded->second);
+        uint64_t count = std::max(queue->finished, demand.count_of(*queue));
         for (; count < queue->issued; ++count) {
             const Task &task = queue->pending[count - queue->finished];
             if (task.order > earliest_order) break;
@@ -107,8 +111,11 @@ void Scheduler::run_first(Queue &queue, Lock &lock) {
     const Task &task = queue.pending.front();
     Action &action = *task.action;
     if (settings().check) {
-        queue.clock.join(*task.host_clock);
-        queue.clock.set(queue.slot, ++ticks_);
+        if (queue.last_host_clock != task.host_clock) {
+            queue.last_host_clock = task.host_clock;
+            queue.clock.join(*task.host_clock);
+        }
+        if (!action.only_orders()) queue.clock.set(queue.slot, ++ticks_);
     }
     queue.in_host_code = action.is_host_code();
     try {
@@ -127,11 +134,18 @@ void Scheduler::run_first(Queue &queue, Lock &lock) {
     if (action.is_finished()) finish_first(queue);
 }
 
+void Scheduler::mark_idle(Queue &queue) {
+    const size_t index = queue.index_among_unfinished;
+    unfinished_.back()->index_among_unfinished = index;
+    std::swap(unfinished_[index], unfinished_.back());
+    unfinished_.pop_back();
+}
+
 void Scheduler::finish_first(Queue &queue) {
     queue.pending.pop_front();
     ++queue.finished;
     --backlog_;
-    if (queue.pending.empty()) unfinished_.erase(queue.shared_from_this());
+    if (queue.pending.empty()) mark_idle(queue);
     notify();
 }
 

@@ -12,7 +12,7 @@
 #include <random>
 #include <set>
 
-#include "runtime/device/queue.h"
+#include "runtime/device/demand.h"
 
 namespace aclsim {
 
@@ -29,14 +29,6 @@ public:
     virtual ~SharedWithPeers() = default;
     virtual std::optional<Position> needed_by_peers() = 0;
 };
-
-struct BySlot {
-    bool operator()(const std::shared_ptr<Queue> &a, const std::shared_ptr<Queue> &b) const {
-        return std::pair(a->slot, a.get()) < std::pair(b->slot, b.get());
-    }
-};
-// How many tasks of each queue are wanted.
-using Demand = std::map<std::shared_ptr<Queue>, uint64_t, BySlot>;
 
 class Scheduler {
 public:
@@ -99,6 +91,7 @@ private:
     bool demand_writers(Demand &demand) const;
     void run_demanded(Demand &demand, Lock &lock, HostCode host_code);
     void run_first(Queue &queue, Lock &lock);
+    void mark_idle(Queue &queue);
     void finish_first(Queue &queue);
     void abandon_first(Queue &queue, const std::string &reason);
     bool is_stopped(int device) const;
@@ -116,7 +109,7 @@ private:
     void start_progress_thread();
     void make_progress();
 
-    std::set<std::shared_ptr<Queue>, BySlot> unfinished_;
+    std::vector<std::shared_ptr<Queue>> unfinished_;
     std::map<int, Failure> failures_;
     std::set<int> stopping_cards_;
     uint64_t issued_ = 0, backlog_ = 0, backlog_limit_ = 0, ticks_ = 0;

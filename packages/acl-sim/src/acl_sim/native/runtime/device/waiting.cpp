@@ -3,6 +3,7 @@
 
 #include <csignal>
 #include <thread>
+#include <utility>
 
 #include "runtime/base/interrupt.h"
 #include "runtime/base/python.h"
@@ -234,8 +235,7 @@ void Scheduler::advance(Queue &queue, Lock &lock, HostCode host_code) {
 
 void Scheduler::make_room(Queue &queue, Lock &lock, HostCode host_code) {
     const Position room{queue.shared_from_this(), queue.issued - queue_depth};
-    const auto delegated = delegated_.find(room.queue);
-    const bool is_delegated = delegated != delegated_.end() && delegated->second >= room.count;
+    const bool is_delegated = delegated_.count_of(queue) >= room.count;
     if (is_delegated && host_code == HostCode::leave) return;
     run_or_delegate({{room.queue, room.count + queue_depth / 4}}, lock, host_code);
     if (room.is_reached()) return;
@@ -257,7 +257,7 @@ void Scheduler::relieve_backlog(Lock &lock, HostCode host_code) {
         const auto &pending = queue->pending;
         const auto old =
             std::partition_point(pending.begin(), pending.end(), is_old) - pending.begin();
-        older_half.push_back({queue, queue->finished + old});
+        if (old > 0) older_half.push_back({queue, queue->finished + old});
     }
     run_or_delegate(older_half, lock, host_code);
     backlog_limit_ = 2 * backlog_;  // what is left may be blocked
@@ -284,10 +284,10 @@ void Scheduler::share_with_peers(const std::shared_ptr<SharedWithPeers> &shared)
 
 std::vector<Position> Scheduler::wanted_in_background() {
     std::vector<Position> wanted;
-    for (auto next = delegated_.begin(); next != delegated_.end();) {
-        const Position target{next->first, next->second};
-        next = target.is_reached() ? delegated_.erase(next) : std::next(next);
-        if (!target.is_reached()) wanted.push_back(target);
+    for (const Position &target : std::exchange(delegated_, {})) {
+        if (target.is_reached()) continue;
+        delegated_[target.queue] = target.count;
+        wanted.push_back(target);
     }
     for (auto next = shared_with_peers_.begin(); next != shared_with_peers_.end();) {
         const auto shared = next->lock();
