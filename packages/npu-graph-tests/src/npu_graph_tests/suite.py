@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from accel_testkit import Configuration, Report, Run, Suite, Table, run_suite
+from accel_testkit import Configuration, Report, Run, Suite, Table, chip_family, run_suite
 
 KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
 # Whoever sets these runs jobs with them, so they become a configuration of their own.
@@ -59,11 +58,11 @@ def configurations(run: Run) -> list[Configuration]:
 
 
 def optional_areas(environment: Mapping[str, Any]) -> list[str]:
-    chip = environment.get("chip", "")
+    family = chip_family(environment.get("chip", ""))
     release = environment.get("versions", {}).get("torch_npu", "")
-    if re.fullmatch(r"Ascend910(Pro|Premium)?[AB]", chip):  # the first 910
+    if family == "910A":
         return list(AREAS_WITH_GRAPHS_ONLY)
-    areas = ["update"] if chip.startswith("Ascend310P") else []
+    areas = ["update"] if family == "310P" else []
     if release.startswith(("2.5.", "2.6.")):
         areas += ["random", "callbacks"]
     return areas
