@@ -83,6 +83,21 @@ def typecheck(session: nox.Session) -> None:
 
 
 @nox.session
+def manual(session: nox.Session) -> None:
+    """Run the manual's examples and commands."""
+    arguments = ["-m", "pytest", "-q", "ci/tests/manual.py", *session.posargs]
+    full_environment(session).run("python", *arguments)
+
+
+@nox.session(default=False)
+def fleet(session: nox.Session) -> None:
+    """Qualify simulated nodes under a real Slurm and a real torchrun. It needs root."""
+    environment = simulated_environment(session)
+    environment.pip("install", "nox")
+    environment.run("python", "-m", "pytest", "-q", "ci/tests/real_launchers.py", *session.posargs)
+
+
+@nox.session
 def ci(session: nox.Session) -> None:
     """Test the tooling in ci/."""
     environment = Environment(session, HOME / "ci")

@@ -43,6 +43,7 @@ REHEARSALS = {
     "bad-card": Rehearsal(
         ["--soc 910B --cards 3 --fault flipped-bit --fault-card 2"],
         culprit={"node": "n0", "card": 2},
+        options="--suites card-health-tests,npu-graph-tests,npu-collective-tests",
     ),
     "bad-link": Rehearsal(
         ["--soc 910B --cards 4 --fault hccl-bad-link --fault-card 1 --fault-peer 3"],

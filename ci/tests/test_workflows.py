@@ -20,3 +20,10 @@ def test_every_suite_has_a_hardware_job_that_names_a_real_device():
 def test_pull_requests_never_reach_the_hardware():
     triggers = HARDWARE[True]  # YAML reads `on` as true
     assert not any(name.startswith("pull_request") for name in triggers)
+
+
+def test_the_weekly_workflow_plants_every_fault():
+    weekly = yaml.safe_load((ROOT / ".github/workflows/weekly.yml").read_text())
+    scripts = {name for each in all_packages().values() for name in each.scripts}
+    due = {name for name in scripts if name.endswith("-faults")} | {"rehearse", "releases", "vllm"}
+    assert due <= set(weekly["jobs"]["whole"]["strategy"]["matrix"]["session"])

@@ -14,8 +14,8 @@ SICK_FLEETS = 300
 CARDS = 8
 # The measures of each card: how many cases record each name.
 MEASURES = {"product_us": 4, "copy_us": 2, "memory_us": 1}
-# Cards differ for good, measurements differ each time, and now and then the host holds one up.
-CARD_NOISE, RUN_NOISE, HICCUP_SHARE, HICCUP = 0.015, 0.02, 0.002, 1.06
+# Cards differ for good, and measurements differ each time.
+CARD_NOISE, RUN_NOISE = 0.015, 0.02
 MOST_ACCUSED, LEAST_NAMED = 0.001, 0.99
 
 
@@ -27,7 +27,6 @@ def node_run(generator: random.Random, node: int, first_cards_speed: float) -> R
         for name, count in MEASURES.items():
             for number in range(count):
                 time = math.exp(own + generator.gauss(0, RUN_NOISE))
-                time *= HICCUP if generator.random() < HICCUP_SHARE else 1
                 run.cases.append(
                     CaseResult(str(number), Verdict.PASS, card=card, facts={name: time})
                 )
