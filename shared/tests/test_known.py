@@ -19,7 +19,7 @@ def test_only_the_star_is_special(pattern, text, expected):
     assert matches(pattern, text) is expected
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_files_from_any_editor_are_read(tmp_path, encoding, newline):
     path = tmp_path / "known.txt"
@@ -36,7 +36,6 @@ def test_files_from_any_editor_are_read(tmp_path, encoding, newline):
         (b"a # fine\nb\n", "line 2: no reason"),
         (b"a #\n", "line 1: no reason"),
         (b"[device]\n", "line 1: a heading"),
-        (b"\na # caf\xe9\n", "line 2: not UTF-8"),
         (b"[torch<new]", "'new' is not a version"),
         (b"cause: x", "line 1: indent `cause:`"),
         (b"defect: d\n  cause: x\na # b", "line 1: the defect has no case"),

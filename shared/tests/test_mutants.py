@@ -24,5 +24,6 @@ def test_a_failure_that_the_control_has_too_is_no_catch(toy, capsys, fault, text
         "def test_broken(): assert 0\ndef test_catches(run): assert run.options['fault'] != 'seen'",
         '("npu", "cpu"), options=[Option("--fault", "")]',
     )
-    run_mutants("Toy", [Mutant(fault, [str(toy.command), "--fault", fault, "--device", "cpu"])])
+    control = [str(toy.command), "--device", "cpu"]
+    run_mutants("Toy", [Mutant(fault, [*control, "--fault", fault], control=control)])
     assert text in capsys.readouterr().out

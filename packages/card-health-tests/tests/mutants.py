@@ -13,6 +13,9 @@ if __name__ == "__main__":
     activate(os.environ)  # compiles the simulator before the clock of any case runs
     simulator = [sys.executable, "-m", "acl_sim", "run"]
     mutants = [
-        Mutant(name, [*simulator, "--fault", name, "--", *SUITE]) for name in sys.argv[1:] or SAMPLE
+        Mutant(
+            name, [*simulator, "--fault", name, "--", *SUITE], control=[*simulator, "--", *SUITE]
+        )
+        for name in sys.argv[1:] or SAMPLE
     ]
     sys.exit(run_mutants("Faults planted in a simulated card", mutants))

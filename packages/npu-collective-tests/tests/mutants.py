@@ -12,7 +12,9 @@ if __name__ == "__main__":
     simulator = [sys.executable, "-m", "acl_sim", "run"]
     suite = [sys.executable, "-m", "npu_collective_tests", "--level", "quick", "--timeout", "20"]
     mutants = [
-        Mutant(name, [*simulator, "--fault", name, "--", *suite])
+        Mutant(
+            name, [*simulator, "--fault", name, "--", *suite], control=[*simulator, "--", *suite]
+        )
         for name in sys.argv[1:] or all_faults()
         if name.startswith("hccl-")
     ]

@@ -34,8 +34,9 @@ SAMPLE = [
 def mutant(fault):
     # With newer drivers a leak of streams shows only at the full level.
     driver = ["--driver", "25.0.RC1"] if fault == "leak-streams" else []
-    simulator = [sys.executable, "-m", "acl_sim", "run", *driver, "--fault", fault, "--"]
-    return Mutant(fault, [*simulator, *SUITE, *(AT_SCALE if fault in FAULTS_OF_SCALE else QUICK)])
+    simulator = [sys.executable, "-m", "acl_sim", "run", *driver]
+    suite = ["--", *SUITE, *(AT_SCALE if fault in FAULTS_OF_SCALE else QUICK)]
+    return Mutant(fault, [*simulator, "--fault", fault, *suite], control=[*simulator, *suite])
 
 
 def main(faults):

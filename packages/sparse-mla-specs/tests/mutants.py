@@ -15,5 +15,6 @@ if __name__ == "__main__":
     mutants = []
     for name in FAULTS:
         chosen = ["-k", STANDARD_TESTS[name]] if name in STANDARD_TESTS else ["--level", "quick"]
-        mutants.append(Mutant(name, [*suite, *chosen, "--op", f"{faults}:{name}"]))
+        control = [*suite, *chosen]
+        mutants.append(Mutant(name, [*control, "--op", f"{faults}:{name}"], control=control))
     sys.exit(run_mutants("Faults planted in the tiled kernel", mutants))

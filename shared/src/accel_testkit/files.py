@@ -25,16 +25,15 @@ def read_limited(path: Path, what: str, max_bytes: int) -> bytes:
     return data
 
 
-def read_text(path: Path, what: str, max_bytes: int) -> str:
-    """UTF-8, or the encoding that a byte order mark names."""
-    import webencodings
+def decode(data: bytes) -> str:
+    """By a byte order mark, or as UTF-8, or as GB18030, which contains GBK."""
+    from bs4 import UnicodeDammit
 
-    data = read_limited(path, what, max_bytes)
-    try:
-        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise UsageError(f"{path}, line {line}: not UTF-8 text; save the file as UTF-8") from None
+    return UnicodeDammit(data, user_encodings=["utf-8", "gb18030"]).unicode_markup or ""
+
+
+def read_text(path: Path, what: str, max_bytes: int) -> str:
+    text = decode(read_limited(path, what, max_bytes))
     if "\0" in text:
         raise UsageError(f"{path}: holds NUL bytes, so it is not text; save the file as UTF-8")
     return text

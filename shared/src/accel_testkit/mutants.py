@@ -26,18 +26,10 @@ class Mutant:
     """A suite command with the fault planted. `-x` and `--out` are appended."""
     environment: Mapping[str, str] = field(default_factory=dict)
     control: Sequence[str] | None = None
-    """The command without the fault, run without `environment`. By default the command less the
-    option whose value names the mutant, as `--fault NAME` and `--op FILE:NAME` do."""
+    """The command without the fault, run without `environment`. By default `command`."""
 
     def control_command(self) -> tuple[str, ...]:
-        if self.control is not None:
-            return tuple(self.control)
-        words = tuple(self.command)
-        for index, word in enumerate(words[1:], start=1):
-            names_mutant = self.name in (word, word.rpartition(":")[2], Path(word).stem)
-            if names_mutant and words[index - 1].startswith("--"):
-                return words[: index - 1] + words[index + 1 :]
-        return words
+        return tuple(self.control or self.command)
 
 
 @dataclass(frozen=True)

@@ -11,16 +11,13 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bs4 import UnicodeDammit
-
+from accel_testkit.files import decode
 from sparse_mla_specs.errors import CaseFileError
 from sparse_mla_specs.ttk.workbook import read_sheets
 
 MAX_FILE_BYTES = 16 * 2**20
 _HEADER_WITHIN_LINES = 50
 _DELIMITERS = ",;\t|"
-# Tried after a byte-order mark. GB18030 contains GBK. All but names and remarks is ASCII.
-_ENCODINGS = ["utf-8", "gb18030", "cp1252"]
 
 Columns = Collection[str]
 NumberedLines = Iterable[tuple[int, list[str]]]
@@ -104,7 +101,7 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    text = UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
+    text = decode(data)
     if "\0" in text:
         raise CaseFileError(f"{path}: not text, as it holds NUL bytes; save it as CSV in UTF-8")
     return text.rstrip("\x1a")
