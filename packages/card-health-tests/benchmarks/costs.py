@@ -7,21 +7,22 @@ import os
 import subprocess
 import sys
 import time
+from functools import partial
 
 from accel_testkit.start_ups import START_UP
 
 REPEATS = 7
 
 
-def best_seconds(*works, finish=lambda: None):
+def best_seconds(*works, finish=lambda: None, clock=time.perf_counter):
     """They take turns, so that a busy machine slows all alike."""
     best = [float("inf")] * len(works)
     for _ in range(REPEATS):
         for index, work in enumerate(works):
-            start = time.perf_counter()
+            start = clock()
             work()
             finish()
-            best[index] = min(best[index], time.perf_counter() - start)
+            best[index] = min(best[index], clock() - start)
     return best
 
 
@@ -48,6 +49,8 @@ def on_card(device_type, is_simulated):
     from card_health_tests.workloads import whole_product
 
     card = Card(torch.device(device_type, 0))
+    clock = time.process_time if is_simulated else time.perf_counter
+    timed = partial(best_seconds, finish=card.api.synchronize, clock=clock)
     chunk_bytes = (ON_SIMULATOR if is_simulated else ON_HARDWARE).chunk_bytes
     sweep = Sweep(card, chunk_bytes, 16 * chunk_bytes)
     patterns = list(sweep.patterns(seeded=False))
@@ -63,7 +66,7 @@ def on_card(device_type, is_simulated):
         for _ in patterns:
             target.copy_(source)
 
-    swept, copied = best_seconds(sweep_all, copy_all, finish=card.api.synchronize)
+    swept, copied = timed(sweep_all, copy_all)
     met = judge("the sweep's rate, in a copy's", copied / swept, "at least", 0.5)
 
     # Checking's share depends on the inner size alone, so the host may take fewer rows.
@@ -71,7 +74,7 @@ def on_card(device_type, is_simulated):
         ON_HARDWARE.product._replace(rows=256, columns=256) if is_simulated else ON_HARDWARE.product
     )
     burn = Burn(card, whole_product(card, torch.bfloat16, shape))
-    computed, checked = best_seconds(burn.compute, burn.check, finish=card.api.synchronize)
+    computed, checked = timed(burn.compute, burn.check)
     return met & judge("checking, in the products' time", checked / computed, "at most", 0.1)
 
 

@@ -32,7 +32,7 @@ class Card:
 
     def need_products_of(self, dtype: torch.dtype) -> None:
         if dtype != torch.float16 and chip_family(self.chip) in ONLY_FLOAT16_PRODUCTS:
-            unsupported(f"the {self.chip} has no products in {dtype}")
+            unsupported(f"the {self.chip} gives no exact product in {dtype}")
 
     def seconds_of(self, work: Callable[[], object]) -> float:
         """By the card's own clock."""
