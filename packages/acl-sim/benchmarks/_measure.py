@@ -36,17 +36,17 @@ def additions(device: str, count: int) -> Callable[[], None]:
     return add
 
 
-def through(route: str, work: Callable[[], None]) -> Callable[[], None]:
-    """The library of overhead.py sends each aclnnAdd one of these ways."""
-    switch = ctypes.c_int.in_dll(ctypes.CDLL(os.environ["ADD_SWITCH"]), "route")
+def doing_nothing(work: Callable[[], None]) -> Callable[[], None]:
+    """The library of overhead.py then returns from each aclnnAdd at once."""
+    switch = ctypes.c_int.in_dll(ctypes.CDLL(os.environ["ADD_SWITCH"]), "does_nothing")
 
-    def routed() -> None:
-        switch.value = ["simulator", "without rules", "nothing"].index(route)
+    def emptied() -> None:
+        switch.value = 1
         work()
         torch.npu.synchronize()
         switch.value = 0
 
-    return routed
+    return emptied
 
 
 def resident_mib() -> float:
@@ -56,17 +56,10 @@ def resident_mib() -> float:
 
 @torch.no_grad()
 def main() -> None:
-    # Over spans of like length: the best of short runs would dodge noise that a long one cannot.
-    cpu, card = map(min, times_of_each(5, additions("cpu", 100_000), additions("npu", 20_000)))
-    routes = [
-        through(each, additions("npu", 1_000)) for each in ("simulator", "without rules", "nothing")
-    ]
-    whole, unchecked, floor = (min(each) / 1_000 for each in times_of_each(100, *routes))
-    tiny = {
-        "tiny": [cpu / 100_000, card / 20_000],
-        "floor": [floor, whole],
-        "rules": whole / unchecked,
-    }
+    on_npu = additions("npu", 1_000)
+    times = times_of_each(300, additions("cpu", 1_000), on_npu, doing_nothing(on_npu))
+    cpu, card, empty = (min(each) / 1_000 for each in times)
+    tiny = {"tiny": [cpu, card], "empty": empty}
     if "--tiny" in sys.argv:
         print(json.dumps(tiny))
         return

@@ -1,4 +1,4 @@
-"""What the simulator costs against CPU eager and against torch_npu alone, and what --check adds.
+"""What the simulator costs against CPU eager and against torch_npu alone, and what checking adds.
 
 `--tiny` measures only the small operator.
 """
@@ -8,7 +8,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,29 +18,26 @@ from acl_sim.toolkit.generated import operator_functions
 from acl_sim.toolkit.libraries import BRIDGE, RUNTIME
 
 MEASURE = Path(__file__).with_name("_measure.py")
-# Takes aclnnAdd's place, so that one process can time it with rules, without, and doing nothing.
+# Takes aclnnAdd's place, so that one process can time it as it is and doing nothing.
 SWITCH = """
-ACLSIM_API int route = 0;
+ACLSIM_API int does_nothing = 0;
 
 ACLSIM_API int aclnnAddGetWorkspaceSize(const void *x, const void *y, const void *alpha,
                                         const void *out, uint64_t *size, void **executor) {
-    if (route == 0) return CheckedGetWorkspaceSize(x, y, alpha, out, size, executor);
-    if (route == 1) return UncheckedGetWorkspaceSize(x, y, alpha, out, size, executor);
+    if (!does_nothing) return SimulatedGetWorkspaceSize(x, y, alpha, out, size, executor);
     *size = 0;
     return 0;
 }
 
 ACLSIM_API int aclnnAdd(void *workspace, uint64_t size, void *executor, void *stream) {
-    return route == 2 ? 0 : aclsimExecute(workspace, size, executor, stream);
+    return does_nothing ? 0 : aclsimExecute(workspace, size, executor, stream);
 }
 """
 
 
 def build_switch(folder: Path) -> dict[str, str]:
     """Returns the variables that make torch_npu load it."""
-    add = OPERATORS["aclnnAdd"]
-    source = operator_functions([add]).replace("aclnnAdd", "Checked")
-    source += operator_functions([replace(add, name="Unchecked")])  # no facts bear that name
+    source = operator_functions([OPERATORS["aclnnAdd"]]).replace("aclnnAdd", "Simulated")
     library = folder / "op_api" / "lib" / "libcust_opapi.so"
     library.parent.mkdir(parents=True)
     needed = [str(build_toolkit() / "lib64" / name) for name in (BRIDGE, RUNTIME)]
@@ -59,14 +55,11 @@ def measure(queue: str, *options: str) -> Any:
 def report(queue: str) -> bool:
     """Says whether a target was missed."""
     plain = measure(queue, "--no-check")
-    (cpu, card), (floor, whole) = plain["tiny"], plain["floor"]
+    (cpu, card), empty = plain["tiny"], plain["empty"]
     print(f"TASK_QUEUE_ENABLE={queue}")
-    print(f"a 4-element add: {card / cpu:.1f} times the CPU's time")
-    print(f"a 4-element add: {whole * 1e6:.2f} us, of which torch_npu takes {floor * 1e6:.2f}")
-    rows = [
-        ("a 4-element add, against a call that does nothing", whole / floor, 1.25),
-        ("a 4-element add, cost of the rules", plain["rules"], 1.05),
-    ]
+    print(f"a 4-element add takes {card * 1e6:.2f} us; torch_npu's empty call {empty * 1e6:.2f}")
+    print(f"and the same add on the CPU {cpu * 1e6:.2f}")
+    rows = [("a 4-element add, against those two together", card / (empty + cpu), 1.15)]
     if "--tiny" not in sys.argv:
         checked = measure(queue, "--check")
         rows.append(
@@ -74,8 +67,10 @@ def report(queue: str) -> bool:
         )
         for key, name in [("gpt2", "GPT-2, 128 tokens"), ("tiny", "a 4-element add")]:
             (cpu, card), (checked_cpu, checked_card) = plain[key], checked[key]
-            rows.append((f"{name}, cost of --check", checked_card / checked_cpu / (card / cpu), 2))
-        for label, figures in [("", plain), (", --check", checked)]:
+            rows.append(
+                (f"{name}, cost of checking", checked_card / checked_cpu / (card / cpu), 1.2)
+            )
+        for label, figures in [("", plain), (", checking", checked)]:
             rows.append((f"ten times the operations{label}", figures["scaling"], 11))
             rows.append((f"MiB grown over a million operations{label}", figures["growth"], 16))
     for name, value, limit in rows:

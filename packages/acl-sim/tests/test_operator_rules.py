@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from acl_sim.launch import FINDINGS_STATUS
 from acl_sim.operators import OPERATORS, op
 from acl_sim.operators.row.binding import undeclared_parameters
 from acl_sim.operators.row.facts import DTYPES, FAMILIES, facts_of
@@ -23,6 +24,17 @@ REFUSED_ON_910B = {
     "small causal mask": "sparseMode 3 takes [[2048, 2048]]",
     "large heads": "the head size 784, but may have at most 768",
     "prefix": "aclnnFlashAttentionScore with sparseMode=5 is not modelled",
+    "window of integers": "aclnnInplaceCos: inputRef is int64",
+    "sigmoid_ of int32": "aclnnInplaceSigmoid: selfRef is int32",
+    "exp_ of int64": "the result is float32, which cannot be cast to selfRef's int64",
+    "put float32 into float16": "selfRef and values must have one type",
+    "unlike weight and bias": "must have one type, but got float32 and float16",
+    "argmin of nothing": "a card refuses aclnnArgMin",
+    "short gamma": "a card refuses aclnnRmsNorm",
+    "wrong channels": "to have 2 channels, but got 3",
+    "short lengths": "actualSeqLengthsKv has 2 entries, but the batch has 3",
+    "short table": "561002",
+    "narrow table": "blockTable has the shape [3, 1], but needs [3, at least 2]",
     "in a capture": "self is int32",
 }
 
@@ -55,6 +67,13 @@ def test_lenient_warns_once_and_still_fails_what_is_not_modelled(simulator):
     errors = json.loads(done.stdout.splitlines()[-1])["errors"]
     assert [name for name, text in errors.items() if text] == ["prefix"]
     assert done.stderr.count("warning: a card would refuse aclnnMaxDim: self is int32") == 1
+
+
+def test_a_result_is_not_narrowed_even_under_lenient(simulator):
+    program = "import torch; print(torch.hann_window(8, device='npu').cpu())"
+    done = simulator.python(program, "--lenient")
+    assert "inputRef is int64, which cannot hold its float32 result" in done.stderr
+    assert done.returncode == FINDINGS_STATUS
 
 
 def test_nine_in_ten_operators_have_type_and_rank_rules():
@@ -91,18 +110,6 @@ def test_the_bridge_and_the_table_name_types_alike():
     assert {
         name: int(code) for code, name in re.findall(r'types\[(\d+)\] = \{"(\w+)"', source)
     } == DTYPES
-
-
-def test_a_body_runs_as_plain_python(simulator):
-    done = simulator.python(
-        """if True:
-        import torch
-        from acl_sim.operators.general.activations import swi_glu
-        x = torch.randn(2, 6)
-        torch.testing.assert_close(swi_glu(x, 1), torch.nn.functional.silu(x[:, :3]) * x[:, 3:])
-        """
-    )
-    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize(

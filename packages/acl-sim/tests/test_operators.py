@@ -68,6 +68,15 @@ def test_refusals_and_result_types_are_those_listed(outcomes, run):
     assert outcomes[run]["refusals"] == listed.read_text().splitlines(), "see UPDATE_REFUSALS=1"
 
 
+def test_the_function_rows_also_run_as_plain_python(simulator):
+    """As a user's rows do, so the table does not depend on TorchScript."""
+    rows = Path(__file__).with_name("programs") / "python_rows.py"
+    options = ["--no-check", "--operators", rows]
+    outcome = simulator.outcome("beyond_opinfo.py", *options, TASK_QUEUE_ENABLE="0")
+    assert outcome["problems"] == {}
+    assert sum(callable(OPERATORS[name].body) for name in outcome["comparisons"]) >= 50
+
+
 def test_every_aclnn_row_is_an_operator_that_torch_npu_calls():
     names = {name for name in OPERATORS if name.startswith("aclnn")}
     assert names - operators_called_by(find_stack()) == set()
@@ -78,14 +87,17 @@ def test_every_script_compiles(simulator):
         """if True:
         import ctypes, torch
         from acl_sim.operators import OPERATORS
-        from acl_sim.operators.row.script import declared_rule_scripts, function_script
+        from acl_sim.operators.row.script import (
+            body_script, declared_rule_scripts, function_script, relation_scripts
+        )
         check = ctypes.CDLL("libopapi.so").aclsimCompileError
         check.restype = ctypes.c_char_p
         assert check(b"def kernel(): return torch.no_such_operator()")
         errors = {}
         for name, row in OPERATORS.items():
             rules = [function_script(row, each) for each in [*row.rules, *row.indexed.values()]]
-            for script in [row.script, *rules, *declared_rule_scripts(row)]:
+            rules += relation_scripts(row)
+            for script in [body_script(row), *rules, *declared_rule_scripts(row)]:
                 if error := check(script.encode()):
                     errors[name] = error
         print(errors)

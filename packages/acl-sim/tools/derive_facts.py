@@ -13,13 +13,17 @@ import re
 import subprocess
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from vendor_pages import PROTOTYPE, Documented, Page, read_pages, words
+from vendor_relations import relations_of
 from vendor_source import Checks, Source, dtypes_for, dtypes_in, functions_in, without_comments
 
 from acl_sim.operators import OPERATORS
-from acl_sim.operators.row.facts import DTYPES, FACTS, FAMILIES
+from acl_sim.operators.row.facts import DTYPES, FACTS, FAMILIES, Relation
+from acl_sim.operators.row.model import Operator
+from acl_sim.operators.row.relations import RESULT_CASTS, applies
 
 LIBRARIES = ("ops-math", "ops-nn", "ops-cv", "ops-transformer")
 WITHOUT_BFLOAT16 = ("310P", "910A")
@@ -27,6 +31,9 @@ WITHOUT_BFLOAT16 = ("310P", "910A")
 MAX_RANK = 8
 # Before the 950 a type that fails the check is not refused: the call computes in float32 and casts.
 CAST_IF_UNLISTED = {("aclnnLinalgVectorNorm", "out")}
+# Before the 950 these check no type at all.
+ANY_TYPE = {("aclnnNorm", "self"), ("aclnnNorm", "out")}
+REFUSES_EMPTY_AXIS = re.compile(r"GetDim\([^()]*\)\s*(?:==|<=)\s*0[^;{]*\{\s*OP_LOGE")
 PROMOTED_DTYPES = list(DTYPES)[: list(DTYPES).index("int4")]
 
 
@@ -73,6 +80,8 @@ def tensor_lines(name: str, page: Page, source: Source | None) -> Iterator[str]:
             on_page = documented.dtypes[family]
             if (name, parameter) in CAST_IF_UNLISTED and family != "950":
                 in_source = _promoting_to({"float32"})
+            elif (name, parameter) in ANY_TYPE and family != "950":
+                in_source = set()
             elif checks.lists:
                 in_source = dtypes_for(checks.lists, family)
             elif not source:
@@ -89,11 +98,36 @@ def tensor_lines(name: str, page: Page, source: Source | None) -> Iterator[str]:
             if limits:
                 families[" ".join(limits)].append(family)
         for text, listed in families.items():
-            lines["all" if len(listed) == len(FAMILIES) else ",".join(listed), text].append(
-                parameter
-            )
+            lines[_chips(listed), text].append(parameter)
     for (chips, text), parameters in lines.items():
         yield f"  tensor {','.join(parameters)} {chips} {text}"
+
+
+def relation_lines(row: Operator, page: Page, source: Source) -> Iterator[str]:
+    function = f"{row.name}GetWorkspaceSize"
+    count = len(page.parameters)
+    if len(source.functions[function][0][0]) != count + 2 or len(row.parameters) != count:
+        return
+    families = defaultdict(list)
+    for family in FAMILIES:
+        for relation in relations_of(source, function, family):
+            places = [int(each.removeprefix("$")) for each in relation.arguments]
+            if max(places) < count and applies(relation, [row.parameters[n] for n in places]):
+                names = tuple(page.parameters[place] for place in places)
+                families[replace(relation, arguments=names)].append(family)
+    for name, parameter in zip(page.parameters, row.parameters, strict=True):
+        # The check often stands once in each branch, with that branch's type of result.
+        place = page.parameters.index(name)
+        if parameter.type.written and source.checks_on(function, place).casts_checked > 1:
+            families[Relation(RESULT_CASTS, (name,))] = list(FAMILIES)
+    if REFUSES_EMPTY_AXIS.search(source.reachable_code(function)):
+        yield "  refuses-empty-axes"
+    for relation, listed in families.items():
+        yield f"  relation {_chips(listed)} {relation}"
+
+
+def _chips(families: list[str]) -> str:
+    return "all" if len(families) == len(FAMILIES) else ",".join(families)
 
 
 def _promoting_to(checked: set[str]) -> set[str]:
@@ -198,6 +232,10 @@ def fact_lines(folder: Path) -> Iterator[str]:
             yield "  has-fallback"
         if page:
             yield from tensor_lines(name, page, sources.get(name))
+        if page and name not in sources:
+            yield "  checked-in-tiling"
+        elif page and name in OPERATORS:
+            yield from relation_lines(OPERATORS[name], page, sources[name])
 
 
 if __name__ == "__main__":

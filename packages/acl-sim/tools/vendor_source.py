@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cpp_syntax import closing
 from vendor_pages import SPELLINGS, words
 
 FUNCTION = re.compile(r"\b(\w+)\s*\(([^;{}()]*)\)\s*\{")
@@ -40,6 +41,8 @@ class Checks:
     """The lists of types that the tensor is held against."""
     max_rank: int = 0
     refuses_private_formats: bool = False
+    casts_checked: int = 0
+    """How many checks ask whether some type can be cast to its own."""
 
 
 def dtypes_for(lists: dict[str, set[str]], family: str) -> set[str]:
@@ -56,16 +59,6 @@ def dtypes_for(lists: dict[str, set[str]], family: str) -> set[str]:
 
 def dtypes_in(code: str) -> set[str]:
     return {SPELLINGS[name] for name in re.findall(r"\bDT_(\w+)", code) if name in SPELLINGS}
-
-
-def closing(text: str, start: int) -> int:
-    """The place of the bracket that closes the one at `start`."""
-    depth = 0
-    for bracket in re.compile(r"[(){}]").finditer(text, start):
-        depth += 1 if bracket[0] in "({" else -1
-        if depth == 0:
-            return bracket.start()
-    return len(text)
 
 
 def without_comments(path: Path) -> str:
@@ -97,6 +90,15 @@ def _calls_in(body: str) -> list[tuple[str, list[str]]]:
                 arguments.append("")
         calls.append((match[1], [each.strip() for each in arguments[:-1]]))
     return calls
+
+
+def _is_detour(test: re.Match[str]) -> bool:
+    """A rank above the bound leads to a warning or a reshape, and to no refusal."""
+    opening = re.compile(r"[)\s]*\{").match(test.string, test.end())
+    if test[1] != ">" or not opening:
+        return False
+    block = test.string[opening.end() : closing(test.string, opening.end() - 1)]
+    return not re.search("OP_LOGE|return", block)
 
 
 class Source:
@@ -148,8 +150,10 @@ class Source:
         rank = "|".join(
             [rank, *(rf"\b{each}" for each in re.findall(rf"(\w+)\s*=\s*{rank};", body))]
         )
-        bounds = re.findall(rf"(?:{rank})\s*(?:>|!=|<=|==)\s*(?:static_cast<\w+>\()?(\w+)", body)
-        bounds = [each for each in bounds if self._number(each, passed) > 1]
+        tests = re.finditer(rf"(?:{rank})\s*(>|!=|<=|==)\s*(?:static_cast<\w+>\()?(\w+)", body)
+        bounds = [
+            test[2] for test in tests if self._number(test[2], passed) > 1 and not _is_detour(test)
+        ]
         if re.search(rf"IsPrivateFormat\({it}->GetStorageFormat\(\)\)[^;{{&]*\{{\s*OP_LOGE", body):
             checks.refuses_private_formats = True
         for callee, arguments in _calls_in(body):
@@ -162,6 +166,8 @@ class Source:
                 checks.lists |= {name: self.lists[name] for name in reached if name in self.lists}
             elif callee in ("OP_CHECK_MAX_DIM", "OP_CHECK_WRONG_DIMENSION") and 0 in places:
                 bounds.append(arguments[1])
+            elif callee == "OP_CHECK_RESULT_DTYPE_CAST_FAILED":
+                checks.casts_checked += bool(re.fullmatch(rf"{it}->GetDataType\(\)", arguments[1]))
             elif places and callee not in callers:
                 for parameters, inner in self.functions.get(callee, []):
                     if len(parameters) >= len(arguments):
@@ -171,6 +177,8 @@ class Source:
                             self._follow(
                                 inner, parameters[place], given, checks, [*callers, callee]
                             )
+        if re.search(rf"if \([^;{{]*\bIsContiguous\({it}\)", body) and "return true" in body:
+            return  # only a strided view reaches these bounds
         checks.max_rank = max([checks.max_rank, *(self._number(each, passed) for each in bounds)])
 
     def _expanded(self, expression: str, body: str, passed: dict[str, str]) -> str:

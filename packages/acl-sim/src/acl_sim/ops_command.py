@@ -13,6 +13,7 @@ from acl_sim.errors import SimulatorError
 from acl_sim.operators import OPERATORS
 from acl_sim.operators.row.facts import FAMILIES, Facts, Limits, all_facts, facts_of
 from acl_sim.operators.row.model import Operator
+from acl_sim.operators.row.relations import in_words
 from acl_sim.operators.row.user import users_operators
 from acl_sim.settings import SETTINGS
 from acl_sim.toolkit.installed import find_stack
@@ -99,6 +100,9 @@ def _description(name: str, row: Operator | None) -> Iterator[str]:
         if lines:
             yield f"  {parameter}"
             yield from (f"    {line}" for line in lines)
+    for relation, chips in facts.relations.items():
+        where = "" if len(chips) == len(FAMILIES) else f" ({', '.join(chips)})"
+        yield f"  rule: {in_words(relation)}{where}"
     for rule in row.rules if row else ():
         summary = (rule.__doc__ or rule.__name__.replace("_", " ")).strip().splitlines()[0]
         yield f"  rule: {summary}"

@@ -86,6 +86,16 @@ def check_fused_operators():
         *(x, gamma),
     )
     agree("gelu_mul", torch_npu.npu_gelu_mul, lambda x: functional.gelu(x[..., :4]) * x[..., 4:], x)
+    for left, form in itertools.product([False, True], ["none", "tanh"]):
+
+        def fused(x, left=left, form=form):
+            return torch_npu.npu_geglu(x, 2, int(form == "tanh"), left)[0]
+
+        def geglu(x, left=left, form=form):
+            value, gate = x.chunk(2, 2)[:: -1 if left else 1]
+            return value * functional.gelu(gate, approximate=form)
+
+        agree(f"geglu {left} {form}", with_gradients(fused), with_gradients(geglu), x)
     for name, plain, arguments in [
         ("npu_swiglu", lambda x: functional.silu(x[..., :4]) * x[..., 4:], [x]),
         ("npu_fast_gelu", lambda x: x / (1 + torch.exp(-1.702 * x)), [x]),
@@ -218,6 +228,12 @@ def check_rare_forms():
     same("divisors", lambda x: torch._foreach_addcdiv([x], [x], [x], torch.tensor([2.0])), x)
     agree("cast", lambda x: torch_npu.npu_dtype_cast(x, torch.int32), torch.Tensor.int, 9 * x)
     agree("sleep", lambda x: (torch.npu._sleep(1000), x)[1], torch.clone, x)
+
+    def coalesced(indices, values):
+        sparse = torch.sparse_coo_tensor(indices, values, (2, 2, 4)).coalesce()
+        return sparse.indices(), sparse.values()
+
+    same("coalesce", coalesced, torch.tensor([[1, 0, 1], [0, 1, 0]]), x)
     same("lerp", lambda x, y: x.lerp_(y, 0.3), x, y)
     wide = torch.randn(1, 33 * 2000)  # torch_npu fuses only many parts of long rows
     same(

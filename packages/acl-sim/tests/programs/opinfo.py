@@ -83,7 +83,9 @@ def difference(actual, expected, dtype):
 
 
 def refuser(message):
-    if refused := re.search(r"a card refuses (\w+): (\w+)", message):
+    if refused := re.search(
+        r"a card refuses (\w+): (?:the \w+ of |axis \d of |the )?(\w+)", message
+    ):
         return f"a card refuses {refused[2]} of {refused[1]}"
     if absent := re.search(
         r"acl-sim: (?:the compiled \(aclop\) operator )?(\w+).* is not modelled", message

@@ -19,6 +19,19 @@ def attend(mask=None, size=16, **options):
     return torch_npu.npu_fusion_attention(q, q, q, 4, "BNSD", atten_mask=mask, **options)
 
 
+def attend_pages(lengths, table_shape):
+    query, cache = ones(3, 2, 16, dtype=torch.float16), ones(4, 16, 32, dtype=torch.float16)
+    return torch_npu.npu_fused_infer_attention_score(
+        *(query, cache, cache),
+        block_table=ones(*table_shape, dtype=torch.int32),
+        block_size=16,
+        input_layout="TND",
+        actual_seq_lengths=[1, 2, 3],
+        actual_seq_lengths_kv=lengths,
+        num_heads=2,
+    )
+
+
 def reversed_copy(rank):
     return ones(*[2] * rank).permute(*reversed(range(rank))).contiguous()
 
@@ -76,12 +89,12 @@ def workspace_of_add(dtype, alpha, strides=(2, 1), shortfall=0):
 
 
 whole, rows = ones(2, 2, dtype=torch.int32), torch.tensor([1, 0]).npu()
+strict = os.environ.get("ACL_SIM_LENIENT") != "1"
 CALLS = {
     "max of int32": lambda: whole.max(dim=1),
     "max of int32 again": lambda: whole.max(dim=1),
     "max of int64": lambda: whole.long().max(dim=1),
     "product of int32": lambda: whole @ whole,
-    "product of unlike shapes": lambda: torch.bmm(ones(1, 2, 3), ones(1, 2, 3)) if strict else None,
     "index of complex64": lambda: ones(2, 2, dtype=torch.complex64)[rows],
     "relu of uint8": lambda: ones(2, dtype=torch.uint8).relu(),
     "silu of bfloat16": lambda: functional.silu(ones(2, dtype=torch.bfloat16)),
@@ -93,9 +106,27 @@ CALLS = {
     "small causal mask": lambda: attend((8, 8), sparse_mode=3),
     "large heads": lambda: attend(size=784),
     "prefix": lambda: attend((2, 1, 8, 8), sparse_mode=5, prefix=[2, 2]),
+    "window of floats": lambda: torch.hann_window(8, dtype=torch.float32, device="npu"),
+    "put float32 into float16": lambda: ones(2, dtype=torch.half).index_put_([rows], ones(2)),
+    "unlike weight and bias": lambda: functional.layer_norm(ones(2), [2], ones(2), ones(2).half()),
+    "silu at rank 9": lambda: functional.silu(ones(*[2] * 9)),
+    "whole table": lambda: attend_pages([9, 9, 9], (3, 1)),
     "chunks": lambda: torch._chunk_cat([ones(4, 2), ones(2, 3)], 0, 2),
 }
-strict = os.environ.get("ACL_SIM_LENIENT") != "1"
+# Under --lenient these would fail in their kernels.
+CALLS_WITH_NO_RESULT = {
+    "product of unlike shapes": lambda: torch.bmm(ones(1, 2, 3), ones(1, 2, 3)),
+    "window of integers": lambda: torch.hann_window(8, device="npu"),
+    "sigmoid_ of int32": lambda: whole.clone().sigmoid_(),
+    "exp_ of int64": lambda: whole.long().exp_(),
+    "argmin of nothing": lambda: ones(3, 0).argmin(1),
+    "short gamma": lambda: torch_npu.npu_rms_norm(ones(2, 8), ones(4)),
+    "wrong channels": lambda: functional.conv2d(ones(1, 3, 8, 8), ones(4, 2, 3, 3)),
+    "short lengths": lambda: attend_pages([9, 9], (3, 1)),
+    "short table": lambda: attend_pages([9, 9, 9], (2, 1)),
+    "narrow table": lambda: attend_pages([9, 9, 17], (3, 1)),
+}
+CALLS |= CALLS_WITH_NO_RESULT if strict else {}
 torch.npu.set_compile_mode(jit_compile=False)
 torch.npu.config.allow_internal_format = False
 errors = {name: error_of(call) for name, call in CALLS.items()}

@@ -26,9 +26,7 @@ that is absent. A call with an attribute that the row does not name is not model
 
 from __future__ import annotations
 
-import inspect
 import re
-import textwrap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypedDict
@@ -78,7 +76,7 @@ class Options(TypedDict, total=False):
     kernels: Kernels
     sets_shapes: bool
     """The shapes of its results depend on the data, so the call waits for them."""
-    uses: str | Sequence[Function]
+    uses: Sequence[Function]
     replaces: bool
     """A user's row takes the place of the table's."""
 
@@ -107,13 +105,7 @@ def aclop(
     name: str, signature: str, body: str | Function, **options: Unpack[Options]
 ) -> list[Operator]:
     (operator,) = op(name, signature, body, **options)
-    if operator.uses and isinstance(operator.uses, str):
-        source = inspect.getsource(ints).replace("list[", "List[")
-        return [
-            replace(operator, name=f"aclop{name}", uses=source + textwrap.dedent(operator.uses))
-        ]
-    functions = [] if isinstance(operator.uses, str) else operator.uses
-    return [replace(operator, name=f"aclop{name}", uses=[ints, *functions])]
+    return [replace(operator, name=f"aclop{name}", uses=[ints, *operator.uses])]
 
 
 def atb(name: str, signature: str, body: Function, **options: Unpack[Options]) -> list[Operator]:

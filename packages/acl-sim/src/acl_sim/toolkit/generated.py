@@ -5,16 +5,24 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
-from acl_sim.operators.row.facts import DTYPES, FAMILIES, Limits, facts_of
+from acl_sim.operators.row.binding import names_in_body
+from acl_sim.operators.row.facts import DTYPES, FAMILIES, Facts, Limits, facts_of
 from acl_sim.operators.row.model import Function, Operator
-from acl_sim.operators.row.script import body_script, declared_rule_scripts, function_script
+from acl_sim.operators.row.relations import RESULT_CASTS, RESULT_SHAPE
+from acl_sim.operators.row.script import (
+    body_script,
+    declared_rule_scripts,
+    function_script,
+    relation_scripts,
+)
+from acl_sim.operators.row.sim import PARAMETER_INVALID, TILING_FAILED
 from acl_sim.operators.row.user import python_name
 
 ROW = """
 static const aclsimParameter {name}_parameters[] = {{{descriptions}}};
 static aclsimCode {name}_rules[] = {{{rules}{{0, 0, 0}}}};
 static aclsimRow {name}_row = {{"{name}", {name}_parameters, {count}, {body}, {name}_rules,
-    {rule_count}, {kernels}, {sets_shapes}, {in_float32}, 0}};
+    {rule_count}, {kernels}, {sets_shapes}, {in_float32}, {shape_error}, {refuses_empty}, 0}};
 """
 COMPILED = """
 __attribute__((constructor)) static void add_{name}(void) {{ aclsimAddCompiledRow(&{name}_row); }}
@@ -49,21 +57,22 @@ def failing_functions(names: Iterable[str], *suffixes: str) -> str:
 
 def _operator(operator: Operator) -> str:
     facts = facts_of(operator)
+    in_body = names_in_body(operator)
     descriptions, declarations, values = [], [], []
     for place, (name, parameter) in enumerate(
         zip(facts.parameters, operator.parameters, strict=True)
     ):
         type_ = parameter.type
-        limits = _braces(_limits(facts.limits.get((name, each), Limits())) for each in FAMILIES)
+        limits = _braces(_limits(facts, name, family) for family in FAMILIES)
         kind = f"ACLSIM_{type_.kind}"
         places = _places(operator, parameter.name)
-        descriptions.append(
-            _braces([f'"{name}"', kind, int(type_.optional), int(type_.written), limits, places])
-        )
+        flags = map(int, [type_.optional, type_.written, parameter.name in in_body])
+        descriptions.append(_braces([f'"{name}"', kind, *flags, limits, places]))
         declarations.append(f"{type_.in_c} argument{place}")
         values.append(f"{{.{type_.member} = argument{place}}}")
     rules = [_script(script) for script in declared_rule_scripts(operator)]
     rules += [_function(operator, rule) for rule in operator.rules]
+    rules += map(_script, relation_scripts(operator))
     body = operator.body
     return (ROW + (COMPILED if operator.is_compiled else ACLNN)).format(
         name=operator.name,
@@ -74,6 +83,8 @@ def _operator(operator: Operator) -> str:
         kernels=0 if operator.is_compiled else _kernels(operator),
         sets_shapes=int(operator.sets_shapes),
         in_float32=int(operator.in_float32),
+        shape_error=_shape_error(operator, facts),
+        refuses_empty=int(facts.refuses_empty_axes),
         descriptions=", ".join(descriptions),
         declarations=", ".join(declarations),
         values=", ".join(values),
@@ -96,9 +107,22 @@ def _places(operator: Operator, parameter: str) -> str:
     return f"&(aclsimCode){_script(function_script(operator, operator.indexed[parameter]))}"
 
 
-def _limits(limits: Limits) -> str:
+def _shape_error(operator: Operator, facts: Facts) -> int:
+    if operator.is_users or operator.is_compiled or operator.is_atb:
+        return 0
+    return TILING_FAILED if facts.is_checked_in_tiling else PARAMETER_INVALID
+
+
+def _limits(facts: Facts, parameter: str, family: str) -> str:
+    limits = facts.limits.get((parameter, family), Limits())
+    demands = {
+        relation.name
+        for relation, families in facts.relations.items()
+        if relation.arguments == (parameter,) and family in families
+    }
+    flags = [limits.refuses_private_formats, RESULT_CASTS in demands, RESULT_SHAPE in demands]
     ranks = [limits.max_rank, limits.max_strided_rank]
-    return _braces([_dtype_bits(limits.dtypes), *ranks, int(limits.refuses_private_formats)])
+    return _braces([_dtype_bits(limits.dtypes), *ranks, *map(int, flags)])
 
 
 def _kernels(operator: Operator) -> str:

@@ -24,6 +24,7 @@ EMPTY_LIBRARIES = (
     "libgraph.so",
     "libacl_tdt_channel.so",
     "libascend_hal.so",
+    "libmspti.so",
 )
 CANN_SYMBOL = re.compile(r"(acl|rt[A-Z]|Msprof|Hccl)\w+")
 
@@ -79,6 +80,7 @@ def write_unmodelled(stack: Stack, folder: Path) -> None:
     absent = linked - collectives - modelled
     _link(folder / "libhccl.so", failing_functions(collectives))
     _link(folder / "libacl_op_compiler.so", failing_functions(absent), [COMPILED_OPERATORS])
+    _link(folder / "libmsprofiler.so", failing_functions(["aclprofInit"]))
     for name in EMPTY_LIBRARIES:
         _link(folder / name, "")
 

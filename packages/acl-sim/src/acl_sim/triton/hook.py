@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from acl_sim import torchair
+
 # Once the first module is loaded, `install(module)` of the second is called.
 ADAPTERS = {
     "triton": "acl_sim.triton.backend",
@@ -64,5 +66,6 @@ def _triton_is_supported() -> bool:
 
 
 def install() -> None:
+    torchair.install()
     if not any(isinstance(finder, Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, Finder())

@@ -1,5 +1,6 @@
 import torch
 import torch_npu
+from agreement import agree, with_gradients
 from attention import compressed_mask, reference
 
 from serving.caches import in_pieces
@@ -37,6 +38,15 @@ def check_packed_attention():
         )[0],
         lambda q, k, v: attended(q, k, v, [3, 5], is_causal=True),
         *(halves(8, 4, 32), halves(8, 2, 32), halves(8, 2, 32)),
+    )
+    # An empty sequence, one with no key, and one with more keys than queries.
+    ends = {"actual_seq_qlen": [3, 3, 4, 8], "actual_seq_kvlen": [3, 3, 3, 9]}
+    options = {"atten_mask": compressed_mask(), "scale": 0.2, "sparse_mode": 3, **ends}
+    agree(
+        "the gradient of attention in TND",
+        with_gradients(lambda *x: torch_npu.npu_fusion_attention(*x, 4, "TND", **options)[0]),
+        with_gradients(lambda *x: attended(*x, [3, 0, 1, 4], [3, 0, 0, 6], is_causal=True)),
+        *(torch.randn(8, 4, 32), torch.randn(9, 2, 32), torch.randn(9, 2, 32)),
     )
 
 

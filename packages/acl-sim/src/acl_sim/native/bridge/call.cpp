@@ -125,4 +125,33 @@ torch::jit::Stack Call::stack(const Tensors &tensors) const {
     return values;
 }
 
+// A script returns a value for each written parameter, and Python one for each written view.
+void Call::for_each_result(const c10::IValue &returned,
+                           c10::function_ref<void(int, const at::Tensor &)> use) const {
+    const bool is_flat = !row.body.script;
+    const auto results = is_flat              ? returned.toListRef()
+                         : returned.isTuple() ? returned.toTupleRef().elements().asArrayRef()
+                                              : c10::ArrayRef(returned);
+    size_t next = 0;
+    for (size_t index = 0; index < arguments.size(); ++index) {
+        if (!row.parameters[index].is_written) continue;
+        const auto &written = arguments[index].views;
+        for (size_t element = 0; element < written.size(); ++element) {
+            if (written[element] == Argument::absent) continue;
+            const c10::IValue &value = results.at(is_flat ? next++ : next);
+            if (value.isList() && value.toListRef().size() != written.size()) {
+                throw Refusal(ACLNN_ERR_PARAM_INVALID,
+                              c10::str(row.parameters[index].name, " has ", written.size(),
+                                       " tensors, but its result has ", value.toListRef().size()));
+            }
+            const c10::IValue &result = value.isList() ? value.toListRef()[element] : value;
+            // Otherwise the caller masked it out, or the body wrote it in place.
+            if (!result.isNone() && result.toTensor().defined()) {
+                use(written[element], result.toTensor());
+            }
+        }
+        if (!is_flat) ++next;
+    }
+}
+
 }  // namespace aclsim

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ATen/core/stack.h>
+#include <c10/util/FunctionRef.h>
 
 #include "descriptors.h"
 #include "row.h"
@@ -39,6 +40,10 @@ struct Call {
     // The arguments as a row's code takes them.
     torch::jit::Stack stack(const Tensors &tensors) const;
 
+    // Pairs what the body returned with the views that it is for.
+    void for_each_result(const c10::IValue &returned,
+                         c10::function_ref<void(int view, const at::Tensor &)> use) const;
+
     aclsimRow &row;
     c10::SmallVector<Argument, 4> arguments;
     c10::SmallVector<View, 3> views;
@@ -50,6 +55,12 @@ private:
 
 // Throws Refusal or NotModelled. Under --lenient, a refusal is only a warning.
 void check_rules(const Call &call);
+void check_by_inference(const Call &call);
+
+// Equal for two calls of which the rules see the same.
+uint64_t fingerprint_of(const Call &call);
+bool was_accepted(uint64_t fingerprint);
+void remember_accepted(uint64_t fingerprint);
 
 // Under --check: the view is mapped at the launch, and `declare_places` names its parts later.
 bool is_indexed(const Call &call, const View &view);

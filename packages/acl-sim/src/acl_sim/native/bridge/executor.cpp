@@ -34,13 +34,6 @@ const at::Tensor &point_at(at::Tensor &tensor, const View &view, void *address) 
     return tensor;
 }
 
-std::string cause_of(const std::exception &error) {
-    const auto *from_torch = dynamic_cast<const c10::Error *>(&error);
-    if (from_torch) return from_torch->what_without_backtrace();
-    const bool is_unmodelled = dynamic_cast<const NotModelled *>(&error);
-    return c10::str(error.what(), is_unmodelled ? " is not modelled" : "");
-}
-
 // For tests of the table.
 struct CalledRows {
     std::mutex mutex;
@@ -136,7 +129,8 @@ private:
         torch::jit::Stack stack =
             call_.row.in_float32 ? call_.stack(widened(tensors)) : call_.stack(tensors);
         body_.run(stack);
-        is_python() ? store_flat(stack.back(), tensors) : store_results(stack.back(), tensors);
+        const auto keep = [&](int view, const at::Tensor &result) { store(result, view, tensors); };
+        call_.for_each_result(stack.back(), keep);
         declare_places(call_, tensors);  // only now, since the body has checked the indices
         if (workspace_size() > 0) {
             std::memset(addresses[tensors.size()], 0xff,
@@ -159,45 +153,17 @@ private:
 
     Tensors widened(Tensors tensors) const {
         for (size_t index = 0; index < tensors.size(); ++index) {
-            const c10::ScalarType type = call_.views[index].type;
-            if (type == c10::kHalf || type == c10::kBFloat16) {
+            const View &view = call_.views[index];
+            const bool is_half = view.type == c10::kHalf || view.type == c10::kBFloat16;
+            if (is_half && view.parameter->is_in_body) {
                 tensors[index] = tensors[index].to(c10::kFloat);
             }
         }
         return tensors;
     }
 
-    // A script returns one value for each written parameter, in their order.
-    void store_results(const c10::IValue &returned, const Tensors &tensors) const {
-        const auto results = returned.isTuple() ? returned.toTupleRef().elements().asArrayRef()
-                                                : c10::ArrayRef(returned);
-        size_t next = 0;
-        for (size_t index = 0; index < call_.arguments.size(); ++index) {
-            if (!call_.row.parameters[index].is_written) continue;
-            const c10::IValue &result = results.at(next++);
-            const auto &views = call_.arguments[index].views;
-            for (size_t element = 0; element < views.size(); ++element) {
-                if (views[element] == Argument::absent) continue;
-                store(result.isList() ? result.toListRef().at(element) : result, views[element],
-                      tensors);
-            }
-        }
-    }
-
-    // Python returns one value for each written tensor that is present.
-    void store_flat(const c10::IValue &returned, const Tensors &tensors) const {
-        size_t next = 0;
-        for (size_t view = 0; view < tensors.size(); ++view) {
-            if (call_.views[view].parameter->is_written) {
-                store(returned.toListRef().at(next++), view, tensors);
-            }
-        }
-    }
-
-    void store(const c10::IValue &value, int view, const Tensors &tensors) const {
+    void store(const at::Tensor &result, int view, const Tensors &tensors) const {
         at::Tensor out = tensors[view];
-        if (value.isNone() || !value.toTensor().defined()) return;  // the caller masked it out
-        const at::Tensor &result = value.toTensor();
         if (result.is_same(out)) return;
         const char *name = call_.views[view].parameter->name;
         if (call_.row.sets_shapes) {
@@ -208,7 +174,15 @@ private:
         }
         TORCH_CHECK(result.numel() == out.numel(), name, " has shape ", out.sizes(),
                     ", but its result has ", result.sizes());
-        out.copy_(result.sizes() == out.sizes() ? result : result.reshape(out.sizes()));
+        const at::Tensor shaped =
+            result.sizes() == out.sizes() ? result : result.reshape(out.sizes());
+        out.copy_(shaped);
+        // A body may compute whole numbers as floats. Anything else would be lost in this copy.
+        TORCH_CHECK(c10::canCast(result.scalar_type(), out.scalar_type()) ||
+                        out.to(result.scalar_type()).equal(shaped),
+                    name, " is ", data_type(call_.views[view].descriptor.acl_type).name,
+                    ", which cannot hold its ", data_type(acl_type_of(result.scalar_type())).name,
+                    " result");
     }
 
     Call call_;

@@ -39,6 +39,9 @@ typedef struct {
     uint8_t max_rank;
     uint8_t max_strided_rank; /* for a view that is not contiguous */
     uint8_t refuses_private_formats;
+    /* For an output: what the card requires of it, given the result. */
+    uint8_t takes_only_casts;
+    uint8_t takes_only_its_shape;
 } aclsimLimits;
 
 /* A body or a rule. It takes all the row's parameters. */
@@ -53,6 +56,7 @@ typedef struct {
     aclsimKind kind;
     int is_optional; /* for a list of tensors: its elements are */
     int is_written;
+    int is_in_body; /* the body takes it, as it need not an output */
     aclsimLimits limits[ACLSIM_FAMILY_COUNT];
     aclsimCode *places; /* which parts of the tensor the call touches, or null for all */
 } aclsimParameter;
@@ -77,7 +81,9 @@ typedef struct {
     const aclsimKernels *kernels; /* null for a compiled operator, which has no workspace */
     int sets_shapes; /* its results' shapes depend on the data, so the call waits for them */
     int in_float32;  /* the body reads half-precision tensors as float32 */
-    uint64_t calls;  /* the bridge's */
+    int shape_error; /* the card's code for shapes that the body rejects; 0 not to ask the body */
+    int refuses_empty_axes; /* it checks a call with an empty tensor, rather than skip it */
+    uint64_t calls;         /* the bridge's */
 } aclsimRow;
 
 typedef union {

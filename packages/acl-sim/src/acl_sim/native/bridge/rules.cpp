@@ -70,31 +70,43 @@ at::Tensor without_data(const View &view) {
     return at::Tensor(std::move(tensor));
 }
 
+// Returns false for a refusal that --lenient lets pass.
 template <typename Check>
-void enforce(const aclsimRow &row, Check &&check) {
+bool enforce(const aclsimRow &row, Check &&check) {
     try {
         check();
+        return true;
     } catch (const Refusal &refusal) {
         if (!is_lenient()) throw;
         warn_once(row, refusal);
+        return false;
     }
 }
 
-}  // namespace
-
-void check_rules(const Call &call) {
+void judge(const Call &call) {
     aclsimRow &row = call.row;
-    enforce(row, [&, chip = family()] {
+    bool is_legal = enforce(row, [&, chip = family()] {
         for (const View &view : call.views) check_limits(view, view.parameter->limits[chip]);
     });
-    if (row.rule_count == 0) return;
     const PlainCpuScope scope;
     Tensors tensors;
     for (const View &view : call.views) tensors.push_back(without_data(view));
     for (aclsimCode &rule : std::span(row.rules, row.rule_count)) {
         torch::jit::Stack stack = call.stack(tensors);
-        enforce(row, [&] { Code::of(rule, row.name).run(stack); });
+        is_legal &= enforce(row, [&] { Code::of(rule, row.name).run(stack); });
     }
+    if (is_legal && row.shape_error) enforce(row, [&] { check_by_inference(call); });
+}
+
+}  // namespace
+
+void check_rules(const Call &call) {
+    // A compiled operator's rules may read its constants, and a user's may read anything.
+    if (!call.row.shape_error) return judge(call);
+    const uint64_t fingerprint = fingerprint_of(call);
+    if (was_accepted(fingerprint)) return;
+    judge(call);
+    remember_accepted(fingerprint);
 }
 
 }  // namespace aclsim

@@ -40,6 +40,10 @@ TORCH_LIBRARY_FRAGMENT(aclsim, library) {
                 [](const std::string &reason, int64_t code) {
                     raise_through_interpreter(Refusal(code, reason));
                 });
+    library.def("divisor(int number) -> int", [](int64_t number) {
+        TORCH_CHECK(number != 0, "division by zero");
+        return number;
+    });
     library.def(with_effects("not_modelled(str what) -> ()"),
                 [](const std::string &what) { raise_through_interpreter(NotModelled(what)); });
 }
@@ -51,6 +55,23 @@ std::string without_traceback(const std::string &message) {
     if (found == message.npos) return message;
     const size_t start = found + mark.size();
     return message.substr(start, message.find('\n', start) - start);
+}
+
+// The interpreter's own remainder of integers ends the process if the divisor is zero.
+void guard_remainders(torch::jit::Block &block) {
+    const auto is_integer = [](torch::jit::Value *value) {
+        return value->type() == c10::IntType::get();
+    };
+    for (torch::jit::Node *node : block.nodes()) {
+        for (torch::jit::Block *inner : node->blocks()) guard_remainders(*inner);
+        if (node->kind() != c10::aten::remainder ||
+            !std::ranges::all_of(node->inputs(), is_integer))
+            continue;
+        const torch::jit::WithInsertPoint before(node);
+        node->replaceInput(
+            1, block.owningGraph()->insert(c10::Symbol::fromQualString("aclsim::divisor"),
+                                           {node->input(1)}));
+    }
 }
 
 class Script : public Code {
@@ -113,6 +134,7 @@ std::unique_ptr<Code> compile_script(const char *script, const char *name) {
     unit.define(std::nullopt, script, std::make_shared<Namespaces>(), nullptr);
     const auto graph = torch::jit::toGraphFunction(unit.get_function("kernel")).graph();
     torch::jit::Inline(*graph);
+    guard_remainders(*graph->block());
     return std::make_unique<Script>(graph, name);
 }
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from acl_sim.operators.row.language import Tensor, aten, torch
-from acl_sim.operators.row.shapes import dim_exists
+from acl_sim.operators.row.language import Tensor, aten, sim, torch
+from acl_sim.operators.row.shapes import dim_exists, shape_of
 from acl_sim.operators.signature import op
 
 
@@ -21,6 +21,38 @@ def swi_glu_grad(y_grad: Tensor, x: Tensor, dim: int) -> Tensor:
 def gelu_mul(input: Tensor, approximate: str) -> Tensor:
     gate, value = input.float().chunk(2, -1)
     return aten.gelu(gate, approximate=approximate) * value
+
+
+def gelu_backward(grad_output: Tensor, self: Tensor, approximate: str = "none") -> Tensor:
+    slope, x = torch.broadcast_tensors([grad_output, self])  # oneDNN's kernel cannot
+    return aten.gelu_backward(slope, x, approximate=approximate)
+
+
+def gate_and_value(x: Tensor, dim: int, activate_left: bool) -> tuple[Tensor, Tensor]:
+    left, right = x.chunk(2, dim)
+    return (left, right) if activate_left else (right, left)
+
+
+def ge_glu(self: Tensor, dim: int, approximate: int, activate_left: bool) -> tuple[Tensor, Tensor]:
+    gate, value = gate_and_value(self, dim, activate_left)
+    activated = aten.gelu(gate, approximate="tanh" if approximate else "none")
+    return activated * value, activated
+
+
+def ge_glu_backward(
+    grad_output: Tensor, self: Tensor, gelu: Tensor, dim: int, approximate: int, activate_left: bool
+) -> Tensor:
+    gate, value = gate_and_value(self, dim, activate_left)
+    form = "tanh" if approximate else "none"
+    of_gate = aten.gelu_backward(grad_output * value, gate, approximate=form)
+    of_value = grad_output * gelu
+    return torch.cat([of_gate, of_value] if activate_left else [of_value, of_gate], dim)
+
+
+def splits_in_two(self: Tensor, dim: int) -> None:
+    """The axis dim has an even size."""
+    if self.dim() == 0 or self.size(dim) % 2 != 0:
+        sim.refuse(f"self has the shape {shape_of(self)}, but axis {dim} must have an even size")
 
 
 def prelu_backward(grad_output: Tensor, self: Tensor, weight: Tensor) -> tuple[Tensor, Tensor]:
@@ -47,7 +79,7 @@ ROWS = [
     op("Silu", "self, out", "torch.silu"),
     op("Softplus", "self, beta: Scalar, threshold: Scalar, out", "torch.softplus"),
     op("Softshrink", "self, lambd: Scalar, out", "torch.softshrink"),
-    op("GeluBackward", "gradOutput, self, gradInput: Out", "torch.gelu_backward", in_float32=True),
+    op("GeluBackward", "gradOutput, self, gradInput: Out", gelu_backward, in_float32=True),
     op(
         "GluBackward",
         "gradOut, self, dim: int, out",
@@ -117,7 +149,8 @@ ROWS = [
     op(
         "GeluBackwardV2",
         "gradOutput, self, approximate: str, gradInput: Out",
-        "torch.gelu_backward(gradOutput, self, approximate=approximate)",
+        gelu_backward,
+        allowed={"approximate": ["none", "tanh"]},
         in_float32=True,
     ),
     op("HardswishBackwardV2", "gradOutput, self, out", "torch.hardswish_backward", in_float32=True),
@@ -170,6 +203,22 @@ ROWS = [
     ),
     op("SwiGlu", "x, dim: int, out", swi_glu, in_float32=True),
     op("SwiGluGrad", "yGrad, x, dim: int, out", swi_glu_grad, in_float32=True),
+    op(
+        "GeGluV3",
+        "self, dim: int, approximate: int, activateLeft: bool, out, outGelu: Out",
+        ge_glu,
+        in_float32=True,
+        allowed={"approximate": [0, 1]},
+        rules=[dim_exists, splits_in_two],
+    ),
+    op(
+        "GeGluV3Backward",
+        "gradOutput, self, gelu, dim: int, approximate: int, activateLeft: bool, gradInput: Out",
+        ge_glu_backward,
+        in_float32=True,
+        allowed={"approximate": [0, 1]},
+        rules=[dim_exists, splits_in_two],
+    ),
     op("GeluMul", "input, approximateOptional: str, out", gelu_mul, in_float32=True),
     op("FastGelu", "self, out", "torch.silu(1.702 * self.float()) / 1.702", in_float32=True),
     op(

@@ -73,7 +73,9 @@ def softmax_of(
             mask, scores.size(-2), scores.size(-1), pre_tokens, next_tokens, sparse_mode
         )
         scores.masked_fill_(unseen, float("-inf"))
-    peak = scores.amax([-1], True).clamp_min(-3e38)
+    # An empty sequence has no maximum.
+    peak = scores.amax([-1], True) if scores.size(-1) > 0 else scores.sum([-1], True) - 3e38
+    peak = peak.clamp_min(-3e38)
     total = scores.sub_(peak).exp_().sum([-1], True)
     return scores.div_(total.clamp_min(1e-30)), peak, total
 
@@ -332,8 +334,9 @@ NOT_MODELLED = """
 """
 SAVED = "softmaxMax softmaxSum softmaxIn attentionIn"
 SEQUENCES = "actualSeqQLen actualSeqKvLen qStartIdx kvStartIdx"
+COMPUTED_ANEW = {f"{name}Optional": "the gradient computes it anew" for name in SAVED.split()}
 IGNORED = {
-    **{f"{name}Optional": "the gradient computes it anew" for name in SAVED.split()},
+    **COMPUTED_ANEW,
     **dict.fromkeys(
         ["actualSeqQLenOptional", "actualSeqKvLenOptional", "softmaxOutLayout", "softmaxInLayout"],
         "only the TND layout reads it",

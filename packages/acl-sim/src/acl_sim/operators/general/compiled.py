@@ -226,6 +226,7 @@ ROWS = [
             f"a, b, bias: Tensor?, {turn}_x1: bool, {turn}_x2: bool, out",
             f"product(a, b, bias, {turn}_x1, {turn}_x2)",
             uses=[product],
+            in_float32=True,
         )
         for name, turn in [("MatMul", "transpose"), ("BatchMatMul", "adj")]
     ),
@@ -233,6 +234,7 @@ ROWS = [
         "Conv2D",
         f"x, weight, bias: Tensor?, {CONVOLUTION}",
         conv2d,
+        in_float32=True,
         rules=[is_padded_evenly],
         only={"data_format": ["NCHW"]},
     ),
@@ -241,6 +243,7 @@ ROWS = [
         f"sizes, weight, gradient, {CONVOLUTION}",
         "conv2d_backward(gradient, out, weight, strides, pads, dilations, groups)[0]",
         uses=[conv2d_backward],
+        in_float32=True,
         rules=[is_padded_evenly],
         only={"data_format": ["NCHW"]},
         ignored=from_output("sizes"),
@@ -250,6 +253,7 @@ ROWS = [
         f"x, sizes, gradient, {CONVOLUTION}",
         "conv2d_backward(gradient, x, out, strides, pads, dilations, groups)[1]",
         uses=[conv2d_backward],
+        in_float32=True,
         rules=[is_padded_evenly],
         only={"data_format": ["NCHW"]},
         ignored=from_output("sizes"),
@@ -257,7 +261,7 @@ ROWS = [
     # The bridge has already made the views that these two describe.
     aclop("AsStrided", "x, out", "x"),
     aclop("ViewCopy", "x, out", "x"),
-    aclop("Cast", "x, dst_type: int, out", "x", ignored=from_output("dst_type")),
+    aclop("Cast", "x, dst_type: int, out", "x.to(out.dtype)", ignored=from_output("dst_type")),
     aclop("Fill", "dims, value, out", "out.fill_(value.reshape([]))", ignored=from_output("dims")),
     aclop("ZerosLike", "x, out", "out.zero_()", ignored=from_output("x")),
     aclop("OnesLike", "x, out", "out.fill_(1)", ignored=from_output("x")),

@@ -2,14 +2,39 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
+
 from acl_sim.operators.general.linear import CUBE_MATH
-from acl_sim.operators.row.language import Tensor, aten
+from acl_sim.operators.row.language import Tensor, aten, sim, torch
+from acl_sim.operators.row.shapes import shape_of
 from acl_sim.operators.signature import op
 
 
 def given(scale: float) -> float | None:
     """A scale that is not positive stands for none."""
     return scale if scale > 0 else None
+
+
+def within(indices: Tensor, self: Tensor, axes: int) -> Tensor:
+    """ATen would follow a bad index out of the tensor. `take` fails on one."""
+    count = 1
+    for size in self.size()[-axes:]:
+        count *= size
+    return torch.arange(count).take(indices.long())
+
+
+def gradient_fits(grad_output: Tensor, self: Tensor) -> None:
+    """gradOutput and self have one batch."""
+    if grad_output.size()[:1] != self.size()[:1]:
+        shapes = f"gradOutput has the shape {shape_of(grad_output)} and self {shape_of(self)}"
+        sim.refuse(f"{shapes}, but their first axes must be equal")
+
+
+def padding_fits(self: Tensor, padding: list[int]) -> None:
+    """padding has two entries for each axis of self, but for the first one or two."""
+    if len(padding) == 0 or len(padding) not in [2 * self.dim() - 2, 2 * self.dim() - 4]:
+        sim.refuse(f"padding is {padding}, which does not fit the shape {shape_of(self)}")
 
 
 def max_pool_2d_with_mask_backward(
@@ -29,7 +54,7 @@ def max_pool_2d_with_mask_backward(
     )
 
 
-ROWS = [
+_ROWS = [
     op(
         "Convolution",
         "input, weight, bias: Tensor?, stride: int[], padding: int[], dilation: int[], "
@@ -74,7 +99,8 @@ ROWS = [
         "gradOutput, self, indices, kernelSize: int[], stride: int[], padding: int[], "
         "dilation: int[], ceilMode: bool, gradInput: Out",
         "torch.max_pool2d_with_indices_backward(gradOutput, self, kernelSize, stride, padding, "
-        "dilation, ceilMode, indices.long())",
+        "dilation, ceilMode, within(indices, self, 2))",
+        uses=[within],
         in_float32=True,
     ),
     op(
@@ -88,7 +114,8 @@ ROWS = [
         "gradOutput, self, indices, kernelSize: int[], stride: int[], padding: int[], "
         "dilation: int[], ceilMode: bool, gradInput: Out",
         "torch.max_pool3d_with_indices_backward(gradOutput, self, kernelSize, stride, padding, "
-        "dilation, ceilMode, indices.long())",
+        "dilation, ceilMode, within(indices, self, 3))",
+        uses=[within],
         in_float32=True,
     ),
     op(
@@ -139,7 +166,9 @@ ROWS = [
     op(
         "AdaptiveMaxPool2dBackward",
         "gradOutput, self, indices, gradInput: Out",
-        "torch.adaptive_max_pool2d_backward(gradOutput, self, indices.long())",
+        "torch.adaptive_max_pool2d_backward(gradOutput, self, within(indices, self, 2))",
+        uses=[within],
+        rules=[gradient_fits],
         in_float32=True,
     ),
     op(
@@ -178,7 +207,9 @@ ROWS = [
     op(
         "AdaptiveMaxPool3dBackward",
         "gradOutput, self, indices, gradInput: Out",
-        "torch.adaptive_max_pool3d_backward(gradOutput, self, indices.long())",
+        "torch.adaptive_max_pool3d_backward(gradOutput, self, within(indices, self, 3))",
+        uses=[within],
+        rules=[gradient_fits],
         in_float32=True,
     ),
     op(
@@ -199,6 +230,7 @@ ROWS = [
         "ReflectionPad1dBackward",
         "gradOutput, self, padding: int[], gradInput: Out",
         "torch.reflection_pad1d_backward",
+        rules=[padding_fits],
         in_float32=True,
     ),
     op("ReflectionPad2d", "self, padding: int[], out", "torch.reflection_pad2d"),
@@ -206,6 +238,7 @@ ROWS = [
         "ReflectionPad2dBackward",
         "gradOutput, self, padding: int[], gradInput: Out",
         "torch.reflection_pad2d_backward",
+        rules=[padding_fits],
         in_float32=True,
     ),
     op("ReflectionPad3d", "self, padding: int[], out", "torch.reflection_pad3d"),
@@ -213,6 +246,7 @@ ROWS = [
         "ReflectionPad3dBackward",
         "gradOutput, self, padding: int[], gradInput: Out",
         "torch.reflection_pad3d_backward",
+        rules=[padding_fits],
         in_float32=True,
     ),
     op("ReplicationPad1d", "self, padding: int[], out", "torch.replication_pad1d"),
@@ -220,6 +254,7 @@ ROWS = [
         "ReplicationPad1dBackward",
         "gradOutput, self, padding: int[], gradInput: Out",
         "torch.replication_pad1d_backward",
+        rules=[padding_fits],
         in_float32=True,
     ),
     op("ReplicationPad2d", "self, padding: int[], out", "torch.replication_pad2d"),
@@ -227,6 +262,7 @@ ROWS = [
         "ReplicationPad2dBackward",
         "gradOutput, self, padding: int[], gradInput: Out",
         "torch.replication_pad2d_backward",
+        rules=[padding_fits],
         in_float32=True,
     ),
     op("ReplicationPad3d", "self, padding: int[], out", "torch.replication_pad3d"),
@@ -234,6 +270,7 @@ ROWS = [
         "ReplicationPad3dBackward",
         "gradOutput, self, padding: int[], gradInput: Out",
         "torch.replication_pad3d_backward",
+        rules=[padding_fits],
         in_float32=True,
     ),
     op(
@@ -454,4 +491,10 @@ ROWS = [
         "torch.grid_sampler_3d_backward",
         in_float32=True,
     ),
+]
+# A card reads these in the layout that the format names. torch_npu always passes channels first.
+READS_LAYOUT = re.compile("Convolution|Pool|Upsample|GridSampler")
+ROWS = [
+    [replace(each, channels_first=bool(READS_LAYOUT.search(each.name))) for each in row]
+    for row in _ROWS
 ]

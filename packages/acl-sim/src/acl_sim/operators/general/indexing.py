@@ -91,6 +91,14 @@ def scatter_nd_update(var_ref: Tensor, indices: Tensor, updates: Tensor) -> Tens
     return aten.index_put_(var_ref, columns_of(indices), updates)
 
 
+def coalesce_sparse(
+    unique_indices: Tensor, indices: Tensor, values: Tensor, new_indices: Tensor, new_values: Tensor
+) -> tuple[Tensor, Tensor]:
+    """unique_indices gives each entry's place in the result. A card adds to what lies there."""
+    merged = unique_indices.long()
+    return new_indices.index_copy(0, merged, indices), new_values.index_add(0, merged, values)
+
+
 def selected(self: Tensor, dim: int, index: Tensor) -> Places:
     return along(self, dim, index)
 
@@ -284,6 +292,14 @@ ROWS = [
         "varRef: Out, indices, updates",
         scatter_nd_update,
         indexed={"varRef": put_by_columns},
+    ),
+    op(
+        "CoalesceSparse",
+        "uniqueLen, uniqueIndices, indices, values, newIndices: Out, newValues: Out",
+        coalesce_sparse,
+        in_float32=True,
+        dtypes={"values": ["float32", "float16", "int32"]},
+        ignored={"uniqueLen": "the outputs' shapes say the same"},
     ),
     op(
         "OneHot",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from acl_sim.operators.row.facts import FAMILIES
-from acl_sim.operators.row.language import Tensor, aten
+from acl_sim.operators.row.language import Scalar, Tensor, aten, torch
 from acl_sim.operators.row.shapes import factors_fit
 from acl_sim.operators.signature import Kernels, op
 
@@ -17,6 +17,25 @@ def svd(
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
     new_u, s, vh = aten._linalg_svd(input, full_matrices, compute_uv)
     return s, new_u if compute_uv else None, vh.transpose(-1, -2) if compute_uv else None
+
+
+def addr(
+    self: Tensor, vec1: Tensor, vec2: Tensor, beta: Scalar | None, alpha: Scalar | None
+) -> Tensor:
+    """A null factor is 1."""
+    if beta is None:
+        if alpha is None:
+            return torch.addr(self, vec1, vec2)
+        return torch.addr(self, vec1, vec2, alpha=alpha)
+    if alpha is None:
+        return torch.addr(self, vec1, vec2, beta=beta)
+    return torch.addr(self, vec1, vec2, beta=beta, alpha=alpha)
+
+
+def cross(self: Tensor, other: Tensor, dim: int) -> Tensor:
+    """Unlike ATen's, it broadcasts tensors of unlike rank."""
+    left, right = torch.broadcast_tensors([self, other])
+    return torch.linalg_cross(left, right, dim=dim - self.dim() if dim >= 0 else dim)
 
 
 def order_of(p: float) -> float:
@@ -34,7 +53,8 @@ ROWS = [
     op(
         "Mm",
         "self, mat2, out, cubeMathType: int8",
-        "torch.mm",
+        "sim.matmul(self, mat2, out=out)",
+        ranks={"self": [2], "mat2": [2]},
         rules=[factors_fit],
         ignored=CUBE_MATH,
         kernels=CUBE,
@@ -42,7 +62,7 @@ ROWS = [
     op(
         "Matmul",
         "self, mat2, out, cubeMathType: int8",
-        "torch.matmul",
+        "sim.matmul(self, mat2, out=out)",
         rules=[factors_fit],
         ignored=CUBE_MATH,
         kernels=CUBE,
@@ -50,7 +70,7 @@ ROWS = [
     op(
         "BatchMatMul",
         "self, mat2, out, cubeMathType: int8",
-        "torch.matmul",  # unlike bmm, it broadcasts a batch of one
+        "sim.matmul(self, mat2, out=out)",  # unlike bmm, it broadcasts a batch of one
         rules=[factors_fit],
         ignored=CUBE_MATH,
         kernels=CUBE,
@@ -58,7 +78,7 @@ ROWS = [
     op(
         "MatmulWeightNz",
         "self, mat2, out, cubeMathType: int8",
-        "torch.matmul",
+        "sim.matmul(self, mat2, out=out)",
         rules=[factors_fit],
         ignored=CUBE_MATH,
         kernels=CUBE,
@@ -66,7 +86,7 @@ ROWS = [
     op(
         "AddmmWeightNz",
         "self, mat1, mat2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
-        "torch.addmm(self, mat1, mat2, beta=beta, alpha=alpha)",
+        "sim.addmm(self, mat1, mat2, beta, alpha, out=out)",
         ignored=CUBE_MATH,
         kernels=CUBE,
     ),
@@ -81,7 +101,7 @@ ROWS = [
     op(
         "Addmm",
         "self, mat1, mat2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
-        "torch.addmm(self, mat1, mat2, beta=beta, alpha=alpha)",
+        "sim.addmm(self, mat1, mat2, beta, alpha, out=out)",
         in_place=True,
         ignored=CUBE_MATH,
         kernels=CUBE,
@@ -98,6 +118,7 @@ ROWS = [
         "Baddbmm",
         "self, batch1, batch2, beta: Scalar, alpha: Scalar, out, cubeMathType: int8",
         "torch.baddbmm(self, batch1, batch2, beta=beta, alpha=alpha)",
+        in_float32=True,
         ignored=CUBE_MATH,
         kernels=CUBE,
     ),
@@ -110,8 +131,8 @@ ROWS = [
     ),
     op(
         "Addr",
-        "self, vec1, vec2, betaOptional: Scalar, alphaOptional: Scalar, out",
-        "torch.addr(self, vec1, vec2, beta=betaOptional, alpha=alphaOptional)",
+        "self, vec1, vec2, betaOptional: Scalar?, alphaOptional: Scalar?, out",
+        addr,
         in_place=True,
         in_float32=True,
     ),
@@ -121,7 +142,7 @@ ROWS = [
     op(
         "LinalgCross",
         "self, other, dim: int, out",
-        "torch.linalg_cross(self, other, dim=dim)",
+        cross,
         in_float32=True,
     ),
     op(
@@ -145,7 +166,7 @@ ROWS = [
     op("Slogdet", "self, signOut: Out, logOut: Out", "torch.slogdet", in_float32=True),
     op(
         "TriangularSolve",
-        "self, A, upper: bool, transpose: bool, unitriangular: bool, xOut: Out, mOut: Out",
+        "self, A, upper: bool, transpose: bool, unitriangular: bool, xOut: Out, mOut: Out?",
         "torch.triangular_solve",
         in_float32=True,
     ),

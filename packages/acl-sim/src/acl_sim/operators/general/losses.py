@@ -58,7 +58,8 @@ def kl_div_backward(
     grad_output: Tensor, target: Tensor, reduction: int, log_target: bool, out: Tensor
 ) -> Tensor:
     slope = -grad_output * (target.exp() if log_target else target)
-    return slope.expand_as(out) / (out.numel() if reduction == 1 else 1)
+    whole = torch.broadcast_tensors([slope, out])[0]
+    return whole.sum_to_size(out.size()) / (whole.numel() if reduction == 1 else 1)
 
 
 def kl_div_target_backward(

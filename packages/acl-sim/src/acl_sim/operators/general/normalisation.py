@@ -120,7 +120,7 @@ def group_norm_backward(
         input.float().contiguous(),
         mean.float(),
         rstd.float(),
-        wide(gamma),
+        torch.ones([c]) if gamma is None else gamma.float().contiguous(),
         n,
         c,
         hx_w,

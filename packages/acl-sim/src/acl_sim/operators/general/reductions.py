@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from acl_sim.operators.row.language import Tensor, aten, torch
+from acl_sim.operators.row.language import Scalar, Tensor, aten, sim, torch
 from acl_sim.operators.row.shapes import dim_exists
 from acl_sim.operators.signature import op
 
@@ -15,6 +15,12 @@ def every(x: Tensor, dims: list[int]) -> list[int]:
 def wanted(result: Tensor, room: Tensor) -> Tensor:
     """The caller leaves no room for the results that it does not want."""
     return result if result.numel() and room.numel() else room
+
+
+def renorm(self: Tensor, p: Scalar, dim: int, max_norm: Scalar) -> Tensor:
+    if float(p) == 0:
+        sim.not_modelled("p=0")
+    return torch.renorm(self, p, dim, max_norm)
 
 
 def unique(self: Tensor, inverse_out: Tensor) -> tuple[Tensor, Tensor]:
@@ -170,7 +176,7 @@ ROWS = [
     op(
         "Renorm",
         "self, p: Scalar, dim: int, maxNorm: Scalar, out",
-        "torch.renorm",
+        renorm,
         in_place=True,
         in_float32=True,
         rules=[dim_exists],

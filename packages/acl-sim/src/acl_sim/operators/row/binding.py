@@ -22,13 +22,15 @@ def bound_names(operator: Operator, function: Function) -> dict[str, str]:
     return bound
 
 
+def names_in_body(operator: Operator) -> set[str]:
+    if isinstance(operator.body, str):
+        return set(re.findall(r"(?<![.\w])\w+\b(?!=[^=])", operator.body))
+    return set(bound_names(operator, operator.body).values())
+
+
 def undeclared_parameters(operator: Operator) -> list[str]:
     """Those that the call would ignore without having said so."""
-    if isinstance(operator.body, str):
-        used = set(re.findall(r"(?<![.\w])\w+\b(?!=[^=])", operator.body))
-    else:
-        used = set(bound_names(operator, operator.body).values())
-    used |= operator.ignored.keys() | operator.only.keys()
+    used = names_in_body(operator) | operator.ignored.keys() | operator.only.keys()
     return [
         each.name for each in operator.parameters if not each.type.written and each.name not in used
     ]

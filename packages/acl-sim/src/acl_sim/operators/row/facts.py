@@ -10,6 +10,7 @@ from acl_sim.operators.row.model import Operator
 
 FACTS = Path(__file__).with_name("facts.txt")
 FAMILIES = ("910B", "910_93", "950", "310P", "910A")
+UNLESS_EMPTY = "unless-empty"
 # With each one's aclDataType.
 DTYPES = {
     "float32": 0,
@@ -49,11 +50,32 @@ class Limits:
     refuses_private_formats: bool = False
 
 
+@dataclass(frozen=True)
+class Relation:
+    """One of those that relations.py names."""
+
+    name: str
+    arguments: tuple[str, ...]
+    values: tuple[str, ...] = ()
+    unless_empty: bool = False
+    """A call with an empty argument may succeed before it is checked."""
+
+    def __str__(self) -> str:
+        flags = [UNLESS_EMPTY] if self.unless_empty else []
+        return " ".join([self.name, ",".join(self.arguments), *self.values, *flags])
+
+
 @dataclass
 class Facts:
     parameters: list[str] = field(default_factory=list)
     limits: dict[tuple[str, str], Limits] = field(default_factory=dict)
     """By parameter and family."""
+    relations: dict[Relation, tuple[str, ...]] = field(default_factory=dict)
+    """With the families in which each holds."""
+    is_checked_in_tiling: bool = False
+    """The vendor generates its function, which leaves the shapes to the kernel's tiling."""
+    refuses_empty_axes: bool = False
+    """Otherwise a card returns at once from most calls with an empty tensor."""
     torch_npu_names: list[str] = field(default_factory=list)
     """The functions whose code calls the operator."""
     has_fallback: bool = False
@@ -72,10 +94,20 @@ def all_facts() -> dict[str, Facts]:
                 facts.torch_npu_names = names
             case ["has-fallback"]:
                 facts.has_fallback = True
+            case ["refuses-empty-axes"]:
+                facts.refuses_empty_axes = True
+            case ["checked-in-tiling"]:
+                facts.is_checked_in_tiling = True
+            case ["relation", families, name, arguments, *words]:
+                values = tuple(word for word in words if word != UNLESS_EMPTY)
+                relation = Relation(
+                    name, tuple(arguments.split(",")), values, UNLESS_EMPTY in words
+                )
+                facts.relations[relation] = _families(families)
             case ["tensor", parameters, families, *words]:
                 limits = _limits(words)
                 for parameter in parameters.split(","):
-                    for family in FAMILIES if families == "all" else families.split(","):
+                    for family in _families(families):
                         facts.limits[parameter, family] = limits
     return table
 
@@ -89,7 +121,27 @@ def facts_of(operator: Operator) -> Facts:
     pairs = zip(facts.parameters, operator.parameters, strict=True)
     unchecked = {name for name, each in pairs if each.type.written and each.type.optional}
     limits = {key: each for key, each in facts.limits.items() if key[0] not in unchecked}
+    if _gives_only_floats(operator.name.replace("Inplace", "")) and "Inplace" in operator.name:
+        for family in FAMILIES:
+            if own := limits.get((facts.parameters[0], family)):
+                floats = tuple(filter(_is_floating, own.dtypes))
+                limits[facts.parameters[0], family] = replace(own, dtypes=floats)
     return replace(facts, limits=limits)
+
+
+def _is_floating(dtype: str) -> bool:
+    return "float" in dtype or "complex" in dtype
+
+
+def _gives_only_floats(name: str) -> bool:
+    """An in-place form passes its first tensor as this operator's output."""
+    facts = all_facts().get(name, Facts())
+    dtypes = facts.limits.get(("out", FAMILIES[0]), Limits()).dtypes
+    return bool(dtypes) and all(map(_is_floating, dtypes))
+
+
+def _families(text: str) -> tuple[str, ...]:
+    return FAMILIES if text == "all" else tuple(text.split(","))
 
 
 def _limits(words: list[str]) -> Limits:

@@ -88,7 +88,7 @@ class Operator:
     parameters: tuple[Parameter, ...]
     body: str | Function
     sets_shapes: bool = False
-    uses: str | Sequence[Function] = ""
+    uses: Sequence[Function] = ()
     rules: Sequence[Function] = ()
     dtypes: Mapping[str, Collection[str]] = field(default_factory=dict)
     ranks: Mapping[str, Collection[int]] = field(default_factory=dict)
@@ -98,6 +98,7 @@ class Operator:
     ignored: Mapping[str, str] = field(default_factory=dict)
     indexed: Mapping[str, Function] = field(default_factory=dict)
     in_float32: bool = False
+    channels_first: bool = False
     kernels: Kernels = Kernels()
     replaces: bool = False
     is_users: bool = False
@@ -110,12 +111,6 @@ class Operator:
     @property
     def is_atb(self) -> bool:
         return self.name.startswith("atb")
-
-    @property
-    def script(self) -> str:
-        from acl_sim.operators.row.script import body_script
-
-        return body_script(self)
 
 
 def name_key(name: str) -> str:

@@ -6,10 +6,13 @@ import ast
 import functools
 import inspect
 import textwrap
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from acl_sim.operators.row.binding import bound_names
+from acl_sim.operators.row.facts import FAMILIES, Relation, facts_of
 from acl_sim.operators.row.model import Function, Operator, Parameter
+from acl_sim.operators.row.relations import FORMS, applies, can_broadcast, filled, in_words
+from acl_sim.operators.row.sim import PARAMETER_NULL
 
 # TorchScript knows a dtype by its number in c10::ScalarType.
 SCALAR_TYPES = {
@@ -30,12 +33,7 @@ TYPE_NAMES = {"list": "List", "tuple": "Tuple", "dict": "Dict", "Scalar": "numbe
 def body_script(operator: Operator) -> str:
     if not isinstance(operator.body, str):
         return function_script(operator, operator.body)
-    body = textwrap.dedent(operator.body).strip()
-    if not isinstance(ast.parse(body).body[-1], ast.Return):
-        body = f"return {body}"
-    uses = operator.uses
-    helpers = textwrap.dedent(uses) if isinstance(uses, str) else _definitions(uses)
-    return _kernel(operator, helpers, body)
+    return _kernel(operator, _definitions(operator.uses), f"return {operator.body}")
 
 
 def function_script(operator: Operator, function: Function) -> str:
@@ -47,6 +45,54 @@ def declared_rule_scripts(operator: Operator) -> list[str]:
     """What a card refuses, and then what is not modelled, which --lenient must still reach."""
     groups = [list(_refusals(operator)), list(_unmodelled(operator))]
     return [_kernel(operator, "", "\n".join(lines)) for lines in groups if lines]
+
+
+def relation_scripts(operator: Operator) -> list[str]:
+    facts = facts_of(operator)
+    by_name = dict(zip(facts.parameters, operator.parameters, strict=True))
+    checks = [
+        _relation_check(relation, families, by_name)
+        for relation, families in facts.relations.items()
+        if relation.name in FORMS and applies(relation, [by_name[n] for n in relation.arguments])
+    ]
+    if not checks:
+        return []
+    if any(relation.unless_empty for relation in facts.relations):
+        checks[:0] = ["has_empty = False", *map(_emptiness_check, operator.parameters)]
+    uses = [can_broadcast] if any(each.name == "broadcast" for each in facts.relations) else []
+    return [_kernel(operator, _definitions(uses), "\n".join(filter(None, checks)))]
+
+
+def _emptiness_check(parameter: Parameter) -> str:
+    if parameter.type.holds_tensors:
+        return _for_each(parameter, f"{_item(parameter)}.numel() == 0", "has_empty = True")
+    if "List[" in parameter.type.in_script:
+        name = parameter.name
+        return f"if {name} is not None and len({name}) == 0:\n    has_empty = True"
+    return ""
+
+
+def _relation_check(
+    relation: Relation, families: Collection[str], by_name: Mapping[str, Parameter]
+) -> str:
+    form, parameters = FORMS[relation.name], [by_name[name] for name in relation.arguments]
+    guards = [] if len(families) == len(FAMILIES) else [f"sim.chip() in {list(families)}"]
+    guards += ["not has_empty"] if relation.unless_empty else []
+    if relation.name == "present":
+        test = " and ".join([*guards, f"{parameters[0].name} is None"])
+        return f"if {test}:\n    sim.refuse({in_words(relation)!r}, {PARAMETER_NULL})"
+    heads = [f"if {' and '.join([*guards, *(f'{p.name} is not None' for p in parameters)])}:"]
+    lists = [p for p in parameters if form.is_for_each and "List[" in p.type.in_script]
+    if lists:
+        names = ", ".join(each.name for each in lists)
+        elements = f"zip({names})" if len(lists) > 1 else names
+        heads.append(f"for {', '.join(map(_item, lists))} in {elements}:")
+        heads.append(f"if {' and '.join(f'{_item(each)} is not None' for each in lists)}:")
+    values = [_item(each) if each in lists else each.name for each in parameters]
+    heads.append(f"if {filled(form.is_broken, relation, values)}:")
+    shown = " + ' and ' + ".join(f"str({form.shown.format(each)})" for each in values)
+    lines = [*heads, f"sim.refuse({in_words(relation) + ', but got '!r} + {shown})"]
+    return "\n".join("    " * depth + line for depth, line in enumerate(lines))
 
 
 def _kernel(operator: Operator, helpers: str, statements: str) -> str:
@@ -72,6 +118,11 @@ def _refusals(operator: Operator) -> Iterator[str]:
 
 
 def _unmodelled(operator: Operator) -> Iterator[str]:
+    if operator.channels_first:
+        first = operator.parameters[0]
+        format_ = f"sim.format({_item(first)})"
+        test = f"{format_} in ['NHWC', 'NDHWC']"
+        yield _for_each(first, test, f"sim.not_modelled('the format ' + {format_})")
     for parameter in operator.parameters:
         if parameter.name not in operator.only:
             continue

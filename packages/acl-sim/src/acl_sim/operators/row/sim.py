@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 if TYPE_CHECKING:
     from torch import Tensor
 
+PARAMETER_NULL = 161001
 PARAMETER_INVALID = 161002
+TILING_FAILED = 561002
 
 
 class Refusal(Exception):
@@ -51,6 +53,17 @@ def format(tensor: Tensor) -> str:
 def is_same_view(one: Tensor, other: Tensor) -> bool:
     """The caller passed one tensor for both, as an in-place call does with its output."""
     return bool(_bridge().is_same_view(one, other))
+
+
+def matmul(left: Tensor, right: Tensor, out: Tensor) -> Tensor:
+    """As torch's, but half-precision factors are multiplied as float32. It may write `out`."""
+    product: Tensor = _bridge().matmul(left, right, out)
+    return product
+
+
+def addmm(bias: Tensor, left: Tensor, right: Tensor, beta: Any, alpha: Any, out: Tensor) -> Tensor:
+    total: Tensor = _bridge().addmm(bias, left, right, beta, alpha, out)
+    return total
 
 
 def uniform(sizes: Any, seed: int, offset: int) -> Tensor:

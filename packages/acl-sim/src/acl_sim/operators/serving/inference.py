@@ -54,7 +54,7 @@ def cached(
         return unpacked(x, layout, heads, lengths)
     pages = x.unflatten(2, [heads, -1]).transpose(1, 2) if x.dim() == 3 else x
     sequences: list[Tensor] = []
-    for i, row in enumerate(table):
+    for i, row in enumerate(table if len(lengths) == 1 else table[: len(lengths)]):
         length = length_of(lengths, i)
         used = pages.index_select(0, row.narrow(0, 0, -(-length // pages.size(-2))))
         if used.dim() == 5:  # NZ, with the features in pieces before the tokens
@@ -307,6 +307,45 @@ def lengths_fit(
         refuse(f"actualSeqLengths or actualSeqLengthsKv is null, but {input_layout} needs both")
 
 
+def require_lengths(name: str, lengths: list[int] | None, batch: int, is_exact: bool) -> None:
+    if lengths is None or len(lengths) == 0:
+        return
+    if len(lengths) != batch and (is_exact or (len(lengths) != 1 and len(lengths) < batch)):
+        refuse(f"{name} has {len(lengths)} entries, but the batch has {batch} sequences")
+    if min(lengths) < 0:
+        refuse(f"{name} holds {min(lengths)}, but no length may be negative")
+
+
+def batch_fits(
+    query: Tensor,
+    block_table: Tensor | None,
+    actual_seq_lengths: list[int] | None,
+    actual_seq_lengths_kv: list[int] | None,
+    input_layout: str,
+    block_size: int,
+) -> None:
+    """Each sequence has a length, and a row of blockTable that holds it."""
+    layout = input_layout.split("_")[0]
+    is_packed = layout in PACKED
+    if query.numel() == 0 or layout not in LAYOUTS:
+        return
+    batch = query.size(0)
+    if is_packed and actual_seq_lengths is not None:
+        batch = len(actual_seq_lengths)
+        if actual_seq_lengths != sorted(actual_seq_lengths):
+            refuse(f"actualSeqLengths is {actual_seq_lengths}, but in {layout} it must not fall")
+    # Before the 950, one length may stand for all even in a packed layout.
+    is_exact = is_packed and sim.chip() == "950"
+    require_lengths("actualSeqLengthsKv", actual_seq_lengths_kv, batch, is_exact)
+    if block_table is None or actual_seq_lengths_kv is None or len(actual_seq_lengths_kv) == 0:
+        return
+    blocks = -(-max(actual_seq_lengths_kv[:batch]) // block_size)
+    shape = shape_of(block_table)
+    has_rows = len(shape) == 2 and (shape[0] == batch or (shape[0] > batch and sim.chip() != "950"))
+    if not has_rows or shape[1] < blocks:
+        refuse(f"blockTable has the shape {shape}, but needs [{batch}, at least {blocks}]")
+
+
 def pages_fit(key: list[Tensor], block_table: Tensor | None, block_size: int) -> None:
     """blockSize is that of the paged cache, and a multiple of 16."""
     if block_table is None or len(key) == 0:
@@ -394,7 +433,7 @@ FUSED_OPTIONS = (
     "valueAntiquantMode: int"
 )
 FUSED_RESULTS = "attentionOut: Out, softmaxLse: Out?"
-FUSED_RULES = (cache_is_modelled, mask_fits, lengths_fit, pages_fit)
+FUSED_RULES = (cache_is_modelled, mask_fits, lengths_fit, pages_fit, batch_fits)
 
 ROWS = [
     inference(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from acl_sim.operators.general import attention
 from acl_sim.operators.general.attention import ALL_MASK, BAND, COMPRESSED_MASK, softmax_of
 from acl_sim.operators.row.language import Tensor, sim, torch
@@ -27,6 +29,27 @@ def without_padding(ends: list[int]) -> list[int]:
     return real
 
 
+def sequences_of(x: Tensor, heads: int, ends: list[int], count: int) -> list[Tensor]:
+    """Each with a copy of its keys or values for every head of the query."""
+    sequences = unpacked(x, "TND", x.size(1), ends[:count])
+    return [each.repeat_interleave(heads // x.size(1), 0) for each in sequences]
+
+
+def packed_softmax(
+    q: Tensor,
+    k: Tensor,
+    mask: Tensor | None,
+    scale: float,
+    pre_tokens: int,
+    next_tokens: int,
+    sparse_mode: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    scores = torch.matmul(q, k.transpose(1, 2)) * scale
+    if mask is not None and sparse_mode <= ALL_MASK:
+        mask = mask[: scores.size(1), : scores.size(2)]
+    return softmax_of(scores, mask, pre_tokens, next_tokens, sparse_mode)
+
+
 def packed_attention(
     query: Tensor,
     key: Tensor,
@@ -41,23 +64,58 @@ def packed_attention(
     sparse_mode: int,
 ) -> tuple[Tensor, Tensor, None, Tensor]:
     """The statistics lie head by head within each sequence, whatever their shape says."""
-    of_queries = without_padding(actual_seq_q_len)
-    keys = unpacked(key, "TND", key.size(1), actual_seq_kv_len[: len(of_queries)])
-    values = unpacked(value, "TND", key.size(1), actual_seq_kv_len[: len(of_queries)])
-    group = head_num // key.size(1)
+    queries = unpacked(query, "TND", head_num, without_padding(actual_seq_q_len))
+    keys = sequences_of(key, head_num, actual_seq_kv_len, len(queries))
+    values = sequences_of(value, head_num, actual_seq_kv_len, len(queries))
     results: list[Tensor] = []
     peaks: list[Tensor] = []
     totals: list[Tensor] = []
-    for i, q in enumerate(unpacked(query, "TND", head_num, of_queries)):
-        scores = torch.matmul(q, keys[i].repeat_interleave(group, 0).transpose(1, 2)) * scale_value
-        mask = atten_mask
-        if mask is not None and sparse_mode <= ALL_MASK:
-            mask = mask[: scores.size(1), : scores.size(2)]
-        weights, peak, total = softmax_of(scores, mask, pre_tokens, next_tokens, sparse_mode)
-        results.append(torch.matmul(weights, values[i].repeat_interleave(group, 0)))
+    for i, q in enumerate(queries):
+        weights, peak, total = packed_softmax(
+            q, keys[i], atten_mask, scale_value, pre_tokens, next_tokens, sparse_mode
+        )
+        results.append(torch.matmul(weights, values[i]))
         peaks.append(peak.flatten().repeat_interleave(STATISTIC_COPIES))
         totals.append(total.flatten().repeat_interleave(STATISTIC_COPIES))
     return torch.cat(peaks), torch.cat(totals), None, packed(results, "TND", query.size(0))
+
+
+def summed_over_groups(gradients: list[Tensor], x: Tensor) -> Tensor:
+    return packed(gradients, "TND", x.size(0))[0].unflatten(1, [x.size(1), -1]).sum(2)
+
+
+def packed_attention_grad(
+    query: Tensor,
+    key_in: Tensor,
+    value: Tensor,
+    dy: Tensor,
+    atten_mask: Tensor | None,
+    actual_seq_q_len: list[int],
+    actual_seq_kv_len: list[int],
+    scale_value: float,
+    pre_tokens: int,
+    next_tokens: int,
+    head_num: int,
+    sparse_mode: int,
+) -> tuple[Tensor, Tensor, Tensor, None]:
+    ends = without_padding(actual_seq_q_len)
+    queries, d_results = unpacked(query, "TND", head_num, ends), unpacked(dy, "TND", head_num, ends)
+    keys = sequences_of(key_in, head_num, actual_seq_kv_len, len(ends))
+    values = sequences_of(value, head_num, actual_seq_kv_len, len(ends))
+    dq: list[Tensor] = []
+    dk: list[Tensor] = []
+    dv: list[Tensor] = []
+    for i, q in enumerate(queries):
+        weights = packed_softmax(
+            q, keys[i], atten_mask, scale_value, pre_tokens, next_tokens, sparse_mode
+        )[0]
+        d_weights = torch.matmul(d_results[i], values[i].transpose(1, 2))
+        d_scores = weights * (d_weights - (d_weights * weights).sum([2], True)) * scale_value
+        dq.append(torch.matmul(d_scores, keys[i]))
+        dk.append(torch.matmul(d_scores.transpose(1, 2), q))
+        dv.append(torch.matmul(weights.transpose(1, 2), d_results[i]))
+    of_query = summed_over_groups(dq, query)
+    return of_query, summed_over_groups(dk, key_in), summed_over_groups(dv, value), None
 
 
 def sequences_fit(
@@ -82,6 +140,21 @@ def sequences_fit(
         sim.not_modelled("tokens beyond the last sequence")
     if sparse_mode > ALL_MASK and sparse_mode <= BAND:
         require_shape("attenMask", atten_mask, COMPRESSED_MASK)
+
+
+def gradients_sequences_fit(
+    query: Tensor,
+    key_in: Tensor,
+    atten_mask: Tensor | None,
+    actual_seq_q_len: list[int],
+    actual_seq_kv_len: list[int],
+    head_num: int,
+    sparse_mode: int,
+) -> None:
+    """The sequences end with the tokens. In sparseMode 2 to 4, attenMask is 2048 square."""
+    sequences_fit(
+        query, key_in, atten_mask, actual_seq_q_len, actual_seq_kv_len, head_num, sparse_mode
+    )
 
 
 def attention_update(lse: list[Tensor], local_out: list[Tensor]) -> tuple[Tensor, Tensor]:
@@ -140,23 +213,38 @@ def states_fit(
     require_shape("initialState", initial_state, shape)
 
 
+PACKED_OPTIONS = (
+    "prefixOptional: int[]?, actualSeqQLenOptional: int[], actualSeqKvLenOptional: int[], "
+    f"{attention.OPTIONS}, innerPrecise: int, sparseMode: int"
+)
+PACKED_ONLY: dict[str, Collection[object]] = {
+    "dropMaskOptional": ABSENT,
+    "paddingMaskOptional": ABSENT,
+    "keepProb": [1.0],
+    "inputLayout": ["TND"],
+    "sparseMode": range(BAND + 1),
+}
+PACKED_IGNORED = {name: attention.IGNORED[name] for name in ["prefixOptional", "innerPrecise"]}
+
 ROWS = [
     op(
         "FlashAttentionVarLenScore",
-        f"query, key, value, realShiftOptional: Tensor?, {attention.MASKS}, "
-        "prefixOptional: int[]?, actualSeqQLenOptional: int[], actualSeqKvLenOptional: int[], "
-        f"{attention.OPTIONS}, innerPrecise: int, sparseMode: int, {attention.RESULTS}",
+        f"query, key, value, realShiftOptional: Tensor?, {attention.MASKS}, {PACKED_OPTIONS}, "
+        f"{attention.RESULTS}",
         packed_attention,
         rules=[sequences_fit],
-        only={
-            "realShiftOptional": ABSENT,
-            "dropMaskOptional": ABSENT,
-            "paddingMaskOptional": ABSENT,
-            "keepProb": [1.0],
-            "inputLayout": ["TND"],
-            "sparseMode": range(BAND + 1),
-        },
-        ignored={name: attention.IGNORED[name] for name in ["prefixOptional", "innerPrecise"]},
+        only={"realShiftOptional": ABSENT, **PACKED_ONLY},
+        ignored=PACKED_IGNORED,
+    ),
+    op(
+        "FlashAttentionUnpaddingScoreGrad",
+        f"query, keyIn, value, dy, pseShiftOptional: Tensor?, {attention.MASKS}, "
+        f"{attention.optional(attention.SAVED)}, {PACKED_OPTIONS}, {attention.GRADIENTS}, "
+        "dpseOut: Out?",
+        packed_attention_grad,
+        rules=[gradients_sequences_fit],
+        only={"pseShiftOptional": ABSENT, **PACKED_ONLY},
+        ignored={**PACKED_IGNORED, **attention.COMPUTED_ANEW},
     ),
     op(
         "AttentionUpdate",

@@ -6,14 +6,14 @@ from acl_sim.operators.row.facts import FAMILIES
 from acl_sim.operators.row.language import Tensor, sim
 from acl_sim.operators.row.model import Kernels
 from acl_sim.operators.row.shapes import shape_of
+from acl_sim.operators.row.sim import TILING_FAILED
 
-ACLNN_ERR_INNER_TILING_ERROR = 561002
 # Keys and values are often interleaved by block, and the kernels follow such strides.
 PAGED = Kernels(takes_views=FAMILIES)
 
 
 def refuse(reason: str) -> None:
-    sim.refuse(reason, ACLNN_ERR_INNER_TILING_ERROR)
+    sim.refuse(reason, TILING_FAILED)
 
 
 def require_shape(name: str, x: Tensor | None, shape: list[int]) -> None:

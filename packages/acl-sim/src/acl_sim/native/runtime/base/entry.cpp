@@ -3,6 +3,7 @@
 #include <cstdarg>
 #include <cstdio>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "runtime/base/settings.h"
@@ -27,6 +28,13 @@ void *new_handle() {
     return reinterpret_cast<void *>(last += 16);
 }
 
+void say_once(const std::string &message) {
+    static auto &mutex = *new std::mutex;
+    static auto &said = *new std::set<std::string>;
+    const std::lock_guard lock(mutex);
+    if (said.insert(message).second) std::fprintf(stderr, "acl-sim: %s\n", message.c_str());
+}
+
 int record_failure(const char *call, Failure failure) {
     const bool is_capture_error = failure.code >= ACL_ERROR_RT_CAPTURE_DEPENDENCY &&
                                   failure.code <= ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC;
@@ -47,7 +55,7 @@ ACL_API int aclsimNotModelled(const char *name) {
     const char *advice = is_operator ? "; `acl-sim ops` lists the operators that are" : "";
     const std::string message = text(name, " is not modelled", advice);
     // Not every caller shows the recent error message.
-    std::fprintf(stderr, "acl-sim: %s\n", message.c_str());
+    say_once(message);
     // For "not supported", torch_npu would blame the driver and the firmware.
     return aclsimFail(ACL_ERROR_RT_INTERNAL_ERROR, message.c_str());
 }

@@ -65,6 +65,9 @@ T &output(T *pointer) {
     return *pointer;
 }
 
+// Prints the message, unless this process already has.
+void say_once(const std::string &message);
+
 int record_failure(const char *call, Failure failure);
 
 template <typename Body>

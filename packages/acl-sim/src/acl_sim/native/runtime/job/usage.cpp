@@ -62,13 +62,25 @@ std::atomic<int64_t> &entry(int process, Resource resource, int device) {
     return account.used[static_cast<int>(resource)][visible_cards().at(device)];
 }
 
+uint64_t own_peaks[static_cast<int>(Resource::count)][most_cards];
+
 }  // namespace
+
+OwnUsage used_by_process(Resource resource, int device) {
+    const uint64_t now = std::max<int64_t>(entry(membership().number, resource, device), 0);
+    uint64_t &peak = own_peaks[static_cast<int>(resource)][device];
+    peak = std::max(peak, now);
+    return {now, peak};
+}
 
 // It takes first and looks afterwards, so that two processes cannot both get the last of it.
 bool take(Resource resource, int device, uint64_t amount, uint64_t limit) {
     if (amount > limit) return false;
     entry(membership().number, resource, device) += amount;
-    if (used_by_job(resource, device) <= limit) return true;
+    if (used_by_job(resource, device) <= limit) {
+        used_by_process(resource, device);  // notes the peak
+        return true;
+    }
     give_back(resource, device, amount);
     return false;
 }

@@ -12,4 +12,10 @@ bool take(Resource resource, int device, uint64_t amount, uint64_t limit);
 void give_back(Resource resource, int device, uint64_t amount);
 uint64_t used_by_job(Resource resource, int device);
 
+struct OwnUsage {
+    uint64_t now, peak;
+};
+
+OwnUsage used_by_process(Resource resource, int device);
+
 }  // namespace aclsim
