@@ -234,6 +234,16 @@ def vllm(session: nox.Session) -> None:
     environment.run("acl-sim", "run", "--", *map(str, tests))
 
 
+@nox.session(name="fine-tuning", default=False)
+def fine_tuning(session: nox.Session) -> None:
+    """Fine-tune with Trainer, PEFT, TRL, FSDP2 and DeepSpeed on the simulator."""
+    simulator = all_packages()["acl-sim"]
+    folder = simulator.folder / "tests" / "fine_tuning"
+    environment = Environment(session, HOME / "fine-tuning", simulator.stack)
+    environment.install([(simulator, [])], "pytest", f"-r{folder / 'requirements.txt'}")
+    environment.run("python", "-m", "pytest", "-v", folder / "on_trainers.py", *session.posargs)
+
+
 @nox.session(default=False)
 def workflows(session: nox.Session) -> None:
     """Check the GitHub workflows with actionlint."""

@@ -84,7 +84,7 @@ def repository(tmp_path):
             ["broadcast x,y", "result-shape out"],
         ),
         (
-            "OP_CHECK_RESULT_DTYPE_CAST_FAILED(x->GetDataType(), out->GetDataType(), return false);",
+            "CHECK_RET(CanCast(x->GetDataType(), out->GetDataType()), false);",
             ["result-casts out", "casts x,out"],
         ),
         (
@@ -135,6 +135,8 @@ def test_a_tensor_is_refused_only_for_what_both_refuse(tool, repository, rank_ch
     )
     derive = tool("derive_facts")
     page = dict(derive.read_pages(folder))["aclnnMix"]
-    lines = list(derive.tensor_lines("aclnnMix", page, derive.sources_of(folder)["aclnnMix"]))
-    assert f"  tensor x 910B,910_93,950 float32 float16 bfloat16 int8 {limit}" in lines
-    assert f"  tensor x 310P float32 float16 {limit}" in lines
+    lines = derive.tensor_lines("aclnnMix", page, derive.sources_of(folder)["aclnnMix"])
+    rows = [line.split(maxsplit=3) for line in lines]
+    of_x = {chips: text for _, names, chips, text in rows if "x" in names.split(",")}
+    assert of_x["910B,910_93,950"] == f"float32 float16 bfloat16 int8 {limit}"
+    assert of_x["310P"] == f"float32 float16 {limit}"
