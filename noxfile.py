@@ -240,7 +240,10 @@ def fine_tuning(session: nox.Session) -> None:
     simulator = all_packages()["acl-sim"]
     folder = simulator.folder / "tests" / "fine_tuning"
     environment = Environment(session, HOME / "fine-tuning", simulator.stack)
+    # DeepSpeed's build imports torch, which would load torch_npu with no CANN.
+    session.env["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"
     environment.install([(simulator, [])], "pytest", f"-r{folder / 'requirements.txt'}")
+    del session.env["TORCH_DEVICE_BACKEND_AUTOLOAD"]
     environment.run("python", "-m", "pytest", "-v", folder / "on_trainers.py", *session.posargs)
 
 

@@ -1,7 +1,7 @@
 """Profilers, memory snapshots and utilisation, and what they say of their limits."""
 
 PROGRAM = """if True:
-    import glob, pickle, torch, torch_npu
+    import glob, importlib.util, pickle, torch, torch_npu
 
     torch_npu.npu.memory._record_memory_history(stacks="python")
     kept = torch.ones(2**20, device="npu")
@@ -19,7 +19,7 @@ PROGRAM = """if True:
     print("profiled:", "aten::sum" in [each.key for each in profile.key_averages()])
 
     try:
-        import torchair.core._torchair
+        importlib.util.find_spec("their.torchair.core._torchair")
     except ImportError as error:
         print(error)
 """
@@ -27,7 +27,8 @@ PROGRAM = """if True:
 
 def test_monitors_work_and_name_their_limits_once(simulator, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "torchair" / "core").mkdir(parents=True)
+    # TorchAir itself would first ask for protobuf.
+    (tmp_path / "their" / "torchair" / "core").mkdir(parents=True)
     done = simulator.python(PROGRAM, TASK_QUEUE_ENABLE="0")
     assert done.returncode == 0, done.stderr[-3000:]
     for line in ("busy: 100", "idle: 0", "segments: 1", "APP,20.00", "profiled: True"):

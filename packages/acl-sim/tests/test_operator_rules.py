@@ -5,7 +5,6 @@ import re
 
 import pytest
 
-from acl_sim.launch import FINDINGS_STATUS
 from acl_sim.operators import OPERATORS, op
 from acl_sim.operators.row.binding import undeclared_parameters
 from acl_sim.operators.row.facts import DTYPES, FAMILIES, facts_of
@@ -73,7 +72,8 @@ def test_a_result_is_not_narrowed_even_under_lenient(simulator):
     program = "import torch; print(torch.hann_window(8, device='npu').cpu())"
     done = simulator.python(program, "--lenient")
     assert "inputRef is int64, which cannot hold its float32 result" in done.stderr
-    assert done.returncode == FINDINGS_STATUS
+    assert "aclnnMuls truncates its float32 product to int64, as a card does" in done.stderr
+    assert done.returncode == 1
 
 
 def test_nine_in_ten_operators_have_type_and_rank_rules():

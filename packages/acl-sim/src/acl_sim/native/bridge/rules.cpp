@@ -1,4 +1,6 @@
 // What a card checks when a call is planned.
+#include <torch/library.h>
+
 #include <set>
 #include <span>
 
@@ -15,13 +17,17 @@ bool is_lenient() {
     return setting && *setting == '1';
 }
 
-void warn_once(const aclsimRow &row, const Refusal &refusal) {
+void warn_once(const std::string &message) {
     static std::mutex &mutex = *new std::mutex;
     static auto &warned = *new std::set<std::string>;
-    const std::string warning =
-        c10::str("acl-sim: warning: a card would refuse ", row.name, ": ", refusal.what(), "\n");
     const std::lock_guard lock(mutex);
-    if (warned.insert(warning).second) std::fputs(warning.c_str(), stderr);
+    if (!warned.insert(message).second) return;
+    std::fprintf(stderr, "acl-sim: warning: %s\n", message.c_str());
+}
+
+TORCH_LIBRARY_FRAGMENT(aclsim, library) {
+    library.def(torch::schema("warn(str message) -> ()", c10::AliasAnalysisKind::CONSERVATIVE),
+                warn_once);
 }
 
 [[noreturn]] void refuse(const View &view, const std::string &given, const std::string &allowed) {
@@ -78,7 +84,7 @@ bool enforce(const aclsimRow &row, Check &&check) {
         return true;
     } catch (const Refusal &refusal) {
         if (!is_lenient()) throw;
-        warn_once(row, refusal);
+        warn_once(c10::str("a card would refuse ", row.name, ": ", refusal.what()));
         return false;
     }
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from acl_sim.operators.row.facts import FAMILIES
+from acl_sim.operators.row.language import Scalar, Tensor, sim, torch
 from acl_sim.operators.signature import Kernels, op
 
 # From ops-math's op_api sources: aclnn_add.cpp, aclnn_sub.cpp, aclnn_rsub.cpp and their kin.
@@ -23,6 +24,16 @@ def rounding(mode: int) -> str | None:
     if mode == 0:
         return None
     return "trunc" if mode == 1 else "floor"
+
+
+def muls(self: Tensor, other: Scalar, out: Tensor | None = None) -> Tensor:
+    """Before the 950, aclnn_mul.cpp casts the product to any type without a check."""
+    product, target = torch.mul(self, other), self if out is None else out
+    if torch.can_cast(product.dtype, target.dtype) or sim.chip() == "950":
+        return product
+    types = f"{sim.dtype(product)} product to {sim.dtype(target)}"
+    sim.warn(f"aclnnMuls truncates its {types}, as a card does. The CPU would raise an error")
+    return product.to(target.dtype)
 
 
 ROWS = [
@@ -157,7 +168,7 @@ ROWS = [
         in_place=True,
         kernels=PROMOTING_VIEWS,
     ),
-    op("Muls", "self, other: Scalar, out", "torch.mul", in_place=True),
+    op("Muls", "self, other: Scalar, out", muls, in_place=True),
     op(
         "Div",
         "self, other, out",

@@ -32,6 +32,11 @@ def not_modelled(what: str) -> NoReturn:
     raise NotModelled(what)
 
 
+def warn(message: str) -> None:
+    """Once in a process, for a call that a card takes and that its author can hardly have meant."""
+    _bridge().warn(message)
+
+
 def chip() -> str:
     """The family: 910B, 910_93, 950, 310P or 910A."""
     return str(_bridge().chip())
