@@ -24,7 +24,6 @@ from acl_sim.toolkit.cache import cached
         (["--driver", "new"], "--driver: 'new' is not a driver's version"),
         (["--no-check", "--json", "found.json"], "--json has no effect with --no-check"),
         (["--no-check", "--patience", "1"], "--patience has no effect with --no-check"),
-        (["--seed", "1"], "--seed needs --schedule random"),
         (["--check", "--suppress", "/nowhere"], "cannot read /nowhere"),
         (["--schedule", "fifo"], "lazy, eager, random"),
         (["--seed", "1.5"], "--seed"),

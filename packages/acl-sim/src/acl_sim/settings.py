@@ -180,10 +180,7 @@ def variables_for_options(
     for name in given.keys() & {"patience", "suppress"}:
         if chosen.setdefault("check", "1") == "0":
             raise SimulatorError(f"{SETTINGS[name].flag} has no effect with --no-check")
-    variables = runtime_variables(chosen)
-    if "seed" in given and chosen.get("schedule") != "random":
-        raise SimulatorError("--seed needs --schedule random")
-    return variables
+    return runtime_variables(chosen)
 
 
 def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:

@@ -14,8 +14,9 @@ last two. One with no type is a tensor that is read, except `out`. TYPES has the
 
 The table's bodies run as TorchScript, so they keep to its part of Python. Users' functions do not.
 
-**Rules** are checked when the call is planned. Types and highest ranks come from `row/facts.txt`,
-and `Options` adds the rest. A parameter that the body does not use stands in `ignored` or `only`.
+**Rules** are checked when the call is planned. Types, ranks and relations come from
+`row/facts.txt`, the body is run on meta tensors for its shapes, and `Options` adds the rest. A
+parameter that the body does not use stands in `ignored` or `only`.
 
     aclop("ReduceSum", "x, axes, keep_dims: bool, out", "x.sum(ints(axes), keep_dims)")
 
