@@ -35,7 +35,7 @@ def addr(
 def cross(self: Tensor, other: Tensor, dim: int) -> Tensor:
     """Unlike ATen's, it broadcasts tensors of unlike rank."""
     left, right = torch.broadcast_tensors([self, other])
-    return torch.linalg_cross(left, right, dim=dim - self.dim() if dim >= 0 else dim)
+    return aten.linalg_cross(left, right, dim=dim - self.dim() if dim >= 0 else dim)
 
 
 def order_of(p: float) -> float:
