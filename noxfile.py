@@ -38,7 +38,7 @@ PACKAGES = list(all_packages().values())
 EVERYTHING = [(package, package.extras + package.test_extras) for package in PACKAGES]
 RUFF = "ruff==0.17.8"
 CLANG_FORMAT = "clang-format==23.1.5"
-MYPY = ("mypy==2.5.0", "nox", "types-psutil", "types-webencodings")
+MYPY = ("mypy==2.5.0", "nox", "types-psutil")
 NATIVE_SUFFIXES = (".c", ".cpp", ".h", ".hpp")
 
 

@@ -32,6 +32,15 @@ class Pattern:
         is_one_row = self.words.dim() == 1
         return self.words if is_one_row else self.words[first_row : first_row + len(chunk)]
 
+    def is_not_in(self, chunk: torch.Tensor, first_row: int) -> torch.Tensor:
+        """Whether any bit differs, as a number that stays on the card."""
+        expected = self.part_for(first_row, chunk)
+        if self.words.dim() == 1:
+            return differs(chunk, expected)
+        # A row is right if its least and greatest half-words are, which is faster to find out.
+        halves = chunk.view(torch.int32)
+        return differs(torch.stack([halves.amin(1), halves.amax(1)], dim=1), expected)
+
 
 class Sweep:
     def __init__(self, card: Card, chunk_bytes: int, limit: int | None) -> None:
@@ -65,6 +74,7 @@ class Sweep:
         if seeded:  # an odd factor maps no two numbers to one
             factor, term = random.getrandbits(63) | 1, random.getrandbits(63)
             rows, columns = rows * factor + term, columns * factor + term
+        rows = (rows & 0xFFFFFFFF) * 0x1_0000_0001  # the same in both halves of a word
         for name, words in {
             "by row": rows,
             "by row, inverted": ~rows,
@@ -78,9 +88,7 @@ class Sweep:
 
     def bad_words(self, pattern: Pattern) -> list[str]:
         """The first few, by their offset in the swept memory."""
-        flags = [
-            differs(chunk, pattern.part_for(first, chunk)) for first, chunk in self._placed_chunks()
-        ]
+        flags = [pattern.is_not_in(chunk, first) for first, chunk in self._placed_chunks()]
         found: list[str] = []
         for (first, chunk), is_bad in zip(
             self._placed_chunks(), torch.stack(flags).cpu(), strict=True
@@ -95,7 +103,7 @@ class Sweep:
         spoilt = row.cpu()
         spoilt[0, -1] ^= 1
         row.copy_(spoilt)
-        return bool(differs(row, pattern.part_for(0, row)))
+        return bool(pattern.is_not_in(row, 0))
 
     def _placed_chunks(self) -> Iterator[tuple[int, torch.Tensor]]:
         first = 0

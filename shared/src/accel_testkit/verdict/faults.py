@@ -45,7 +45,8 @@ def _of_cases(blamed: Iterable[tuple[CaseResult, Blame]], verb: str) -> Iterator
         for each in blames:
             groups[each].setdefault(case.key, case)
     for blame, by_key in groups.items():
-        first, *_ = cases = list(by_key.values())
+        cases = list(by_key.values())
+        first = next((case for case in cases if case.facts.get("bad_links")), cases[0])
         suites = some_of(dict.fromkeys(case.suite for case in cases))
         example = f"{first.id}: {first.reason.strip().partition(chr(10))[0][:160]}".strip(": ")
         text = f"{verb} {counted(len(cases), 'case')} of {suites}, such as {example}"

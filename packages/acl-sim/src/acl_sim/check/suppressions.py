@@ -64,19 +64,16 @@ def read_suppressions(path: Path) -> list[Suppression]:
 
 
 def _read_text(path: Path) -> str:
-    import webencodings
+    from bs4 import UnicodeDammit
 
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise SimulatorError(f"{path} is longer than the limit of {MAX_BYTES >> 20} MiB")
-        text: str = webencodings.decode(data, "utf-8", errors="strict")[0]
     except OSError as error:
         raise SimulatorError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise SimulatorError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    return text
+    return UnicodeDammit(data, user_encodings=["utf-8", "gb18030"]).unicode_markup or ""
 
 
 def _parse(line: str, place: str) -> Suppression:

@@ -20,4 +20,4 @@ def test_sweep(sweep, values, record):
         sweep.write(pattern)
         if bad := sweep.bad_words(pattern):
             pytest.fail(f"pattern {pattern.name}: {'; '.join(bad)}", pytrace=False)
-    assert sweep.sees_a_wrong_bit(pattern), "the card's comparison misses a planted error"
+        assert sweep.sees_a_wrong_bit(pattern), "the card's comparison misses a planted error"
