@@ -96,6 +96,8 @@ def try_command(words, run):
             r"\./(shared|packages/[\w-]+)(?:\[(.*?)\])?", shlex.join(words)
         ):
             assert set(extras.split(",")) <= read_package(ROOT / folder).requirements.keys()
+    elif words[:2] == ["accel-testkit", "defects"]:
+        assert "wrong answer" in run(*words)
     elif program == "accel-testkit":
         tools.build_parser().parse_args(words[1:])
     elif program in installed_suites():

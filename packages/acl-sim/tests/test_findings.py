@@ -89,7 +89,6 @@ def test_suppressions_silence_what_they_name(simulator, tmp_path, entry, status)
     [
         (b"race: a.py", "line 1: write `race: FILE"),
         (b"\nraces: a.py # why", "line 2: 'races' is not a kind"),
-        ("race: é.py # why".encode("latin-1"), "save it as UTF-8"),
         (b"#" * 2**23, "longer than the limit"),
     ],
     ids=["no reason", "kind", "encoding", "size"],

@@ -1,4 +1,4 @@
-"""The entry to `accel-testkit`. `check` is answered without importing the other commands."""
+"""The entry to `accel-testkit`. `check` and `defects` do not wait for the others' imports."""
 
 import argparse
 import signal
@@ -9,16 +9,22 @@ from accel_testkit.text import printable
 
 
 def main() -> int:
-    if sys.argv[1:2] != ["check"]:
+    name = "".join(sys.argv[1:2])
+    if name == "check":
+        from accel_testkit.node.health.command import SUMMARY
+        from accel_testkit.node.health.command import add_check_options as add_options
+    elif name == "defects":
+        from accel_testkit.command.defects import SUMMARY
+        from accel_testkit.command.defects import add_defects_options as add_options
+    else:
         from accel_testkit.command import tools
 
         return tools.main()
-    from accel_testkit.node.health.command import SUMMARY, add_check_options, run_check
-
-    parser = argparse.ArgumentParser("accel-testkit check", description=SUMMARY)
-    add_check_options(parser)
+    parser = argparse.ArgumentParser(f"accel-testkit {name}", description=SUMMARY)
+    add_options(parser)
     try:
-        return run_check(parser.parse_args(sys.argv[2:]))
+        arguments = parser.parse_args(sys.argv[2:])
+        return int(arguments.run(arguments))
     except CommandError as error:
         print(f"accel-testkit: {printable(str(error))}", file=sys.stderr)
         return error.status

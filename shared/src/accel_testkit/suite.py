@@ -83,6 +83,8 @@ class Suite:
     other area a card must pass a case to qualify."""
     why_not: Callable[[Stack], str | None] = lambda stack: None
     """Why the suite does not apply to a node. `qualify` then leaves it out, with no objection."""
+    run_on: Sequence[str] = ()
+    """The releases of torch_npu on which it has been run, so that their defects are known."""
     proves_health: bool = False
     """It tests the card itself. `qualify` runs it first, and its failures are the card's."""
 

@@ -109,6 +109,7 @@ SUITE = Suite(
     ],
     prepare=prepare,
     tables=tables,
+    run_on=("2.9.0", "2.10.0", "2.10.0.post4", "2.10.0.post7", "2.12.0", "2.13.0"),
     simulator={"cards": "2"},
     variables=("LD_PRELOAD", "CC"),
     # A hook that the release goes past does not work there, whoever is at fault.

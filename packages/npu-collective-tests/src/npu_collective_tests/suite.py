@@ -54,6 +54,7 @@ SUITE = Suite(
     ],
     prepare=prepare,
     tables=tables,
+    run_on=("2.10.0.post4", "2.13.0"),
     simulator={"cards": "2"},
     variables=VARIABLES,
     timeout=CASE_SECONDS,

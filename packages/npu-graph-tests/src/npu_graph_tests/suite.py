@@ -91,6 +91,7 @@ SUITE = Suite(
     devices=("npu", "sim", "cuda"),
     configurations=configurations,
     tables=tables,
+    run_on=("2.9.0", "2.10.0", "2.10.0.post4", "2.10.0.post7", "2.12.0", "2.13.0"),
     variables=("PYTORCH_NO_NPU_MEMORY_CACHING", *USERS_VARIABLES),
     known=lambda run: [KNOWN_DEFECTS],
     optional_areas=optional_areas,

@@ -126,6 +126,7 @@ SUITE = Suite(
     ),
     prepare=prepare,
     tables=tables,
+    run_on=("2.13.0",),
     simulator={"soc": "Ascend950PR_9579"},
     variables=("NPU_INDUCTOR_FALLBACK_LIST", "TORCHINDUCTOR_NPU_BACKEND", "INDUCTOR_ASCEND_DEBUG"),
     known=lambda run: [] if run.options.get("bench") else [KNOWN_DEFECTS],

@@ -1,4 +1,4 @@
-"""The `accel-testkit` command: qualify, doctor, compare and merge."""
+"""The `accel-testkit` command: qualify, check, defects, doctor, compare and merge."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ from accel_testkit.command.arguments import (
     expectation_of,
     number_above,
 )
+from accel_testkit.command.defects import SUMMARY as DEFECTS_SUMMARY
+from accel_testkit.command.defects import add_defects_options
 from accel_testkit.command.refusal import BadCommandLine, Parser, refuse_command_line
 from accel_testkit.command.signals import run_until_stopped
 from accel_testkit.errors import CommandError, Exit
@@ -62,6 +64,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_qualify_options(add_command("qualify", "run the doctor and every suite, on every card"))
 
     add_check_options(add_command("check", CHECK_SUMMARY))
+    add_defects_options(add_command("defects", DEFECTS_SUMMARY))
+
     doctor = add_command("doctor", "show what is installed here; exit 1 on a known problem")
     doctor.set_defaults(run=run_doctor)
 

@@ -46,6 +46,21 @@ class KnownFailure:
             bound.key in facts and bound.holds_for(facts[bound.key]) for bound in self.bounds
         )
 
+    def split_by(self, keys: Collection[str]) -> tuple[KnownFailure, str]:
+        """The entry with only the conditions on these keys, and the others as in a heading."""
+        conditions = {key: each for key, each in self.conditions.items() if key in keys}
+        bounds = tuple(bound for bound in self.bounds if bound.key in keys)
+        others = [f"{key}={each}" for key, each in self.conditions.items() if key not in keys]
+        others += [f"{b.key}{b.sign}{b.value}" for b in self.bounds if b.key not in keys]
+        return replace(self, conditions=conditions, bounds=bounds), " ".join(others)
+
+    @property
+    def effect(self) -> str:
+        """As a shipped defect. What does not say that it is harmless is not taken to be."""
+        if self.defect and self.defect.effect:
+            return self.defect.effect
+        return WRONG_ANSWER if not self.verdicts or Verdict.FAIL in self.verdicts else "crash"
+
     def covers(self, case: CaseResult) -> bool:
         if not case.verdict.failed or not matches(self.pattern, case.id):
             return False
@@ -181,12 +196,8 @@ def shipped_in(
         if entry.defect and entry.applies_in(environment):
             keys = [*entry.conditions, *(bound.key for bound in entry.bounds)]
             release = name_release(versions, [key for key in keys if key in versions][-1:])
-            # What does not say that it is harmless is not taken to be.
-            may_be_silent = not entry.verdicts or Verdict.FAIL in entry.verdicts
-            effect = entry.defect.effect or (WRONG_ANSWER if may_be_silent else "crash")
-            found.append(
-                replace(entry, defect=replace(entry.defect, effect=effect, release=release))
-            )
+            defect = replace(entry.defect, effect=entry.effect, release=release)
+            found.append(replace(entry, defect=defect))
     return found
 
 
