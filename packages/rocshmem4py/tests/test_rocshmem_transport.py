@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sysconfig
 
 import pytest
 from jobs import job, launcher, lines, python, run
@@ -31,18 +32,19 @@ def suite(stand_in, tmp_path):
 
 @pytest.mark.parametrize("backend", ["ipc", "gda", "ro"])
 def test_suite_passes_but_qualifies_nothing(suite, backend):
-    report = suite("--level", "quick", ROCSHMEM_BACKEND=backend)
+    report = suite("--level", "quick", ROCSHMEM_BACKEND=backend, GPU_MAX_HW_QUEUES="2")
     skipped = {case["reason"] for case in report["cases"] if case["verdict"] != "pass"}
     assert sorted(reason[:39] for reason in skipped) == {
-        "gda": ["no PE has another's memory mapped", "rocSHMEM's GDA backend has no host atom"]
+        "gda": ["rocSHMEM's GDA backend has no host atom"]
     }.get(backend, [])
     environment = report["environment"]
     assert environment["backend"] == backend.upper()
     assert environment["versions"]["rocshmem"] == "stand-in"
+    (facts,) = [case["facts"] for case in report["cases"] if "job" in case.get("facts", {})]
+    assert facts["job"]["path"] == "IPC"
+    assert facts["variables"]["GPU_MAX_HW_QUEUES"] == "8"
     # Every area has a pass, or is one that this backend may lack.
-    assert [each["text"] for each in report["grounds"]] == [
-        "the run was SIMULATED, and no hardware was tested"
-    ]
+    assert {each["rule"] for each in report["grounds"]} == {"release-defect", "simulated"}
 
 
 def test_every_gpu_gets_a_pe_and_none_is_shared_unasked(suite):
@@ -64,6 +66,24 @@ def test_vendor_defects_are_known_and_strict_fails_on_them(suite):
     assert report["stale_known"] == []
     report = suite("-k", "bare_signal_without", "--strict", status=1)
     assert [case["verdict"] for case in report["cases"]] == ["fail"]
+
+
+def test_one_node_tests_its_nics(suite):
+    report = suite("--nics", "-k", "nics and (test_job or intact and 4099)", ROCSHMEM_ANY="1")
+    assert {case["verdict"] for case in report["cases"]} == {"pass"}
+    (facts,) = [case["facts"] for case in report["cases"] if "job" in case.get("facts", {})]
+    assert (facts["job"]["backend"], facts["job"]["path"]) == ("GDA", "network")
+    assert facts["variables"]["ROCSHMEM_DISABLE_MIXED_IPC"] == "1"
+    assert report["environment"]["variables"]["ROCSHMEM_ANY"] == "1"
+
+
+def test_rocshmem_gets_its_own_mpiexec_and_amds_settings(tmp_path, monkeypatch):
+    (tmp_path / "mpiexec").touch(0o755)
+    monkeypatch.setenv("PATH", f"{sysconfig.get_path('scripts')}:{tmp_path}")
+    monkeypatch.delenv("MPI_HOME", raising=False)
+    assert mpiexec_command("rocshmem") == [str(tmp_path / "mpiexec")]
+    assert mpiexec_command("mpi") != mpiexec_command("rocshmem")
+    assert not {"OMPI_MCA_btl", "UCX_TLS"} & set(mpiexec_defaults(True, "rocshmem"))
 
 
 def test_threads_get_their_own_fetched_values(stand_in):
@@ -94,7 +114,7 @@ def test_gda_refuses_atomics_unless_mpi_starts_it(stand_in):
     (refusal,) = job(1, source, "rocshmem", **variables)
     assert refusal.startswith("NotImplementedError: rocSHMEM's GDA backend")
     command = [*mpiexec_command(), "-n", "1", *python(source)]
-    assert lines(command, **mpiexec_defaults(on_one_node=True), **variables) == []
+    assert lines(command, **mpiexec_defaults(True, "rocshmem"), **variables) == []
 
 
 @pytest.mark.parametrize(("start", "status"), [("id", 0), ("id", 7), ("mpi", 0)])
@@ -106,7 +126,7 @@ def test_global_exit_ends_every_pe(stand_in, start, status):
         say("survived")
     """
     command = launcher(2, "rocshmem") if start == "id" else [*mpiexec_command(), "-n", "2"]
-    variables = {**mpiexec_defaults(on_one_node=True), "ROCSHMEM4PY_TRANSPORT": "rocshmem"}
+    variables = {**mpiexec_defaults(True, "rocshmem"), "ROCSHMEM4PY_TRANSPORT": "rocshmem"}
     result = run(command + python(source), **variables, **stand_in)
     assert (result.returncode, result.stdout) == (status, "")
 

@@ -33,6 +33,21 @@ def test_calls_before_init_and_after_finalize():
     assert ["StateError: rocshmem4py has been finalized" in line for line in after] == [True] * 2
 
 
+def test_gpu_node_without_the_transport_needs_a_named_one(monkeypatch, tmp_path):
+    monkeypatch.setattr(shmem._transports, "_GPU_DRIVER", tmp_path)
+    monkeypatch.setattr(shmem._transports, "library_path", lambda name: tmp_path / "absent")
+    assert shmem.transport() == "shm"
+    monkeypatch.delenv("ROCSHMEM4PY_TRANSPORT")
+    with pytest.raises(shmem.RocshmemError, match=r"has an AMD GPU.*set ROCSHMEM4PY_TRANSPORT"):
+        shmem.rocshmem_init()
+
+
+def test_python_without_memfd_create(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    with shmem.job() as alone:
+        assert alone.transport == "shm"
+
+
 def test_sixteen_pes_on_two_cores():
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
     source = COUNT + "for _ in range(300): shmem.rocshmem_barrier_all()\ncount()"

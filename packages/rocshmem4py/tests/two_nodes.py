@@ -22,6 +22,7 @@ ADDRESSES = ("192.0.2.1", "192.0.2.2")
 INSIDE = "ROCSHMEM4PY_TWO_NODES"
 # mpiexec runs this in place of ssh, with the host and then a command line.
 REMOTE_SHELL = '#!/bin/sh\nshift\nexec env -i PATH="$PATH" HOME="$HOME" {enter} sh -c "$*"\n'
+OVER_TCP = ["--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "osc", "^ucx"]
 # The launcher, and the stand-in's backend or else the mpi transport.
 RUNS = [
     ("srun's variables", "mpi"),
@@ -29,6 +30,7 @@ RUNS = [
     ("torchrun", "mpi"),
     ("torchrun", "gda"),
     ("mpiexec", "ro"),
+    ("srun's variables", "no NIC"),
 ]
 
 
@@ -58,8 +60,7 @@ def mpiexec_across(prefixes, folder):
     shell = folder / "remote-shell"
     shell.write_text(REMOTE_SHELL.format(enter=shlex.join(prefixes[1])))
     shell.chmod(0o755)
-    mpiexec = [*mpiexec_command(), "--prtemca", "plm_ssh_agent", str(shell)]
-    return [*mpiexec, "--mca", "pml", "ob1", "--mca", "btl", "self,tcp", "--mca", "osc", "^ucx"]
+    return [*mpiexec_command(), "--prtemca", "plm_ssh_agent", str(shell)]
 
 
 def launchers(prefixes, mpiexec):
@@ -85,7 +86,8 @@ def suite_command(target, stand_in, out):
     if target == "mpi":
         command = ["rocshmem4py-tests", "--device", "cpu", "--transport", "mpi"]
     else:
-        command = ["env", f"PYTHONPATH={stand_in['PYTHONPATH']}", f"ROCSHMEM_BACKEND={target}"]
+        setting = "STAND_IN_NICS=0" if target == "no NIC" else f"ROCSHMEM_BACKEND={target}"
+        command = ["env", *(f"{name}={value}" for name, value in stand_in.items()), setting]
         command += ["rocshmem4py-tests", "--device", "rocm"]
     return [*command, "--level", "quick", "--out", out, "-k", "nodes"]
 
@@ -93,10 +95,12 @@ def suite_command(target, stand_in, out):
 def run_on_nodes(folder, prefixes):
     source = NATIVE / "transports/rocshmem/rocshmem.cpp"
     stand_in = build_variant(folder, "rocshmem", source, *build_stand_in(folder))
-    mpiexec = mpiexec_across(prefixes, folder)
-    os.environ["ROCSHMEM4PY_MPIEXEC"] = shlex.join(mpiexec)
     summary = []
     for number, (launcher, target) in enumerate(RUNS):
+        if sys.argv[1:] and target not in sys.argv[1:]:
+            continue
+        mpiexec = mpiexec_across(prefixes, folder) + (OVER_TCP if target == "mpi" else [])
+        os.environ["ROCSHMEM4PY_MPIEXEC"] = shlex.join(mpiexec)
         out, before = folder / f"run-{number}", bytes_on_cable()
         command = suite_command(target, stand_in, out)
         starts = launchers(prefixes, mpiexec)[launcher]
@@ -119,7 +123,7 @@ def run_on_nodes(folder, prefixes):
 
 def main():
     if INSIDE not in os.environ:
-        isolated = ["unshare", "--map-root-user", "--net", "--uts", sys.executable, __file__]
+        isolated = ["unshare", "--map-root-user", "--net", "--uts", sys.executable, *sys.argv]
         variables = {**os.environ, INSIDE: "1", "TORCH_DEVICE_BACKEND_AUTOLOAD": "0"}
         return subprocess.run(isolated, env=variables).returncode
     with ExitStack() as stack:

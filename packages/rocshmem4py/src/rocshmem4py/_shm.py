@@ -1,5 +1,6 @@
 """The start of the shm transport: PE 0 makes a nameless file, and hands it to the others."""
 
+import ctypes
 import fcntl
 import os
 from contextlib import ExitStack
@@ -10,6 +11,15 @@ from ._settings import heap_bytes
 from ._transports import plugin
 
 MAX_PES = 512
+_MFD_CLOEXEC = 1
+
+
+def _nameless_file() -> int:
+    # conda's Python is built without os.memfd_create.
+    descriptor: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"rocshmem4py", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), "memfd_create")
+    return descriptor
 
 
 def start(key: str, rank: int, size: int) -> None:
@@ -18,7 +28,7 @@ def start(key: str, rank: int, size: int) -> None:
     heap = heap_bytes()
     terms = {"transport": "shm", "ROCSHMEM_HEAP_SIZE": heap}
     with Rendezvous(key, rank, size, terms) as rendezvous, ExitStack() as on_failure:
-        segment = os.memfd_create("rocshmem4py") if rank == 0 else rendezvous.join()[1][0]
+        segment = _nameless_file() if rank == 0 else rendezvous.join()[1][0]
         on_failure.callback(os.close, segment)
         if rank == 0:
             os.fchmod(segment, 0o600)

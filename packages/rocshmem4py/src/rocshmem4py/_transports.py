@@ -3,7 +3,6 @@
 import functools
 import math
 import os
-import warnings
 from pathlib import Path
 
 from . import _core
@@ -51,10 +50,9 @@ def choose(on_one_node: bool) -> str:
     if _GPU_DRIVER.exists():
         if library_path("rocshmem").exists():
             return "rocshmem"
-        warnings.warn(
-            f"this node has an AMD GPU, but the job will use host memory. {NOT_BUILT}",
-            RuntimeWarning,
-            stacklevel=1,
+        raise _core.RocshmemError(
+            f"this node has an AMD GPU, but {NOT_BUILT}. To use host memory, set "
+            "ROCSHMEM4PY_TRANSPORT to shm or mpi"
         )
     return "shm" if on_one_node else "mpi"
 

@@ -1,5 +1,6 @@
 """The suite, as the testkit sees it."""
 
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ from rocshmem4py._mpiexec import mpiexec_command
 from rocshmem4py._settings import heap_bytes, init_timeout, requested_transport
 from rocshmem4py._transports import NOT_BUILT, library_path
 
+from .harness import RECORDED_PREFIXES
 from .harness.hip import count_visible_gpus
 from .harness.routes import ROUTES
 from .harness.setups import chosen_routes, setups, starts_by_mpi
@@ -38,7 +40,7 @@ def _require_rocshmem(run: Run) -> None:
         raise CannotRun(f"{NOT_BUILT}. To test the host transports only, pass --device cpu")
     try:
         if starts_by_mpi(run):
-            mpiexec_command()
+            mpiexec_command("rocshmem")
         if count_visible_gpus() == 0:
             raise CannotRun("HIP finds no GPU on this node")
     except (RuntimeError, FileNotFoundError, ValueError) as error:
@@ -72,17 +74,12 @@ SUITE = Suite(
             metavar="NAMES",
         ),
         Option("--with-mpi", "start rocSHMEM by mpiexec, and not from a unique ID", "switch"),
+        Option("--nics", "also send between this node's GPUs through its NICs", "switch"),
         Option("--share-gpus", "also run the jobs that have more PEs than GPUs", "switch"),
     ],
     prepare=prepare,
     tables=tables,
-    variables=(
-        "ROCSHMEM4PY_TRANSPORT",
-        "ROCSHMEM4PY_MPIEXEC",
-        "ROCSHMEM_HEAP_SIZE",
-        "ROCSHMEM_BACKEND",
-        "ROCSHMEM_UNIQUEID_WITH_MPI",
-    ),
+    variables=sorted(name for name in os.environ if name.startswith(RECORDED_PREFIXES)),
     known=lambda run: [KNOWN_DEFECTS] if run.device == "rocm" else [],
     timeout=60.0,
     per_card=False,

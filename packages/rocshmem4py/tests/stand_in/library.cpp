@@ -17,6 +17,7 @@
 #include <string>
 #include <vector>
 
+#include "job.hpp"
 #include "launch.hpp"
 
 namespace rocshmem {
@@ -127,12 +128,23 @@ bool holds(std::uint64_t seen, int cmp, std::uint64_t value) {
 // rocshmem.cpp: this is the start that gives a window, and RO has no other.
 void require_mpiexec() {
     has_window = true;
-    if (!variable("OMPI_COMM_WORLD_SIZE").empty()) return;
-    std::fputs("stand-in: this start needs MPI\n", stderr);
-    std::exit(1);
+    if (variable("OMPI_COMM_WORLD_SIZE").empty()) {
+        std::fputs("stand-in: this start needs MPI\n", stderr);
+        std::exit(1);
+    }
+    // python/rocshmem/README.md: without UCX, a window in GPU memory hangs or is refused.
+    if (variable("OMPI_MCA_pml") != "ucx" || variable("OMPI_MCA_osc") != "ucx") {
+        refuse("MPI_ERR_WIN: invalid window");
+    }
 }
 
 bool is_on_this_node(int pe) { return !std::strcmp(job->host_names[pe], job->host_names[rank]); }
+
+// docs/env_variables.rst: GDA and RO use IPC within a node, unless that is turned off.
+bool is_reached_by_ipc(int pe) {
+    if (backend == BackendType::IPC_BACKEND) return true;
+    return is_on_this_node(pe) && variable("ROCSHMEM_DISABLE_MIXED_IPC") != "1";
+}
 
 void start(int file) {
     if (heaps) refuse("a second start");  // rocshmem.cpp asserts that there is no backend yet
@@ -161,11 +173,14 @@ void start(int file) {
     for (int pe = 0; pe < size; ++pe) world.push_back(pe);
     ROCSHMEM_TEAM_WORLD = make_team(world);
     rocshmem_barrier_all();
-    // rocshmem.cpp: IPC cannot span nodes, and GDA is the next choice.
+    // rocshmem.cpp: IPC cannot span nodes, and the next choices are GDA, if it has a NIC, and RO.
     const bool on_one_node = std::all_of(world.begin(), world.end(), is_on_this_node);
     if (backend == BackendType::IPC_BACKEND && !on_one_node) {
         if (name == "ipc") refuse("IPC on several nodes");
         backend = BackendType::GDA_BACKEND;
+        if (variable("STAND_IN_NICS") != "0") return;
+        backend = BackendType::RO_BACKEND;
+        require_mpiexec();
     }
 }
 
@@ -259,9 +274,9 @@ void rocshmem_free(void *address) {
 }
 
 // gda/context_gda_host.cpp and reverse_offload/context_ro_host.cpp: null for a PE that IPC does not
-// reach. Our GDA has IPC turned off, so there it is null even for the caller.
+// reach. With mixed IPC off, that includes the caller.
 void *rocshmem_ptr(const void *dest, int pe) {
-    if (backend == BackendType::GDA_BACKEND || !is_on_this_node(pe)) return nullptr;
+    if (!is_reached_by_ipc(pe)) return nullptr;
     return on(pe, const_cast<void *>(dest));
 }
 
@@ -326,6 +341,7 @@ void rocshmem_getmem_on_stream(void *dest, const void *source, size_t bytes, int
 void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t bytes,
                                       std::uint64_t *signal, std::uint64_t value, int op, int pe,
                                       hipStream_t stream) {
+    stand_in::meet_ro_defect("AIROCSHMEM-217");
     launch(stream, threads_for(bytes), [=] {
         std::memmove(on(pe, dest), local(source), bytes);
         if (op == 0) return __atomic_store_n(on(pe, signal), value, kOrder);
@@ -436,3 +452,10 @@ void rocshmem_dump_stats() { refuse(__func__); }
 void rocshmem_reset_stats() { refuse(__func__); }
 
 }  // namespace rocshmem
+
+void stand_in::meet_ro_defect(const char *ticket) {
+    using namespace rocshmem;
+    static const std::string striking = variable("STAND_IN_RO_DEFECTS");
+    if (backend == BackendType::RO_BACKEND && striking.find(ticket) != striking.npos)
+        refuse(ticket);
+}

@@ -4,10 +4,13 @@ import pytest
 
 from accel_testkit import CannotRun, current_run, unsupported
 from accel_testkit.ranks import CaseEnded, Ranks
+from rocshmem4py._mpiexec import mpiexec_command
 from rocshmem4py.harness.hip import count_visible_gpus
-from rocshmem4py.harness.setups import job_of, setups
+from rocshmem4py.harness.setups import job_of, setups, starts_by_mpi
 
-PES = Ranks(job_of, parameter="pe")
+# The configurations that did not start from a unique ID.
+NEED_MPI: set[str] = set()
+PES = Ranks(lambda run: job_of(run, run.configuration in NEED_MPI), parameter="pe")
 
 
 def pytest_configure(config):
@@ -39,3 +42,19 @@ def _no_shared_gpus(run, setup):
         return
     if setup.pes_per_node > count_visible_gpus():
         unsupported(f"{setup.pes_per_node} PEs would share GPUs, which --share-gpus allows")
+
+
+@pytest.fixture(autouse=True)
+def _start_between_nodes(run, setup):
+    """With no NIC that GDA drives, rocSHMEM takes RO, which exits unless mpiexec started it."""
+    if run.device != "rocm" or not setup.spans_nodes or starts_by_mpi(run) or NEED_MPI:
+        return
+    try:
+        PES.start()
+    except CaseEnded as error:
+        try:
+            mpiexec_command("rocshmem")
+        except FileNotFoundError as missing:
+            reason = f"{error}. The RO backend would need --with-mpi, but {missing}"
+            raise CaseEnded(error.verdict, reason, error.log) from None
+        NEED_MPI.add(setup.name)

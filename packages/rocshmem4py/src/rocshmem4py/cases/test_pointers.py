@@ -44,7 +44,7 @@ def test_store_through_a_peer_pointer(pe):
     mapped = mapped_peers(pe, shared)
     for address in mapped.values():
         copy(pe, address + mine.nbytes * pe.rank, mine.ctypes.data, mine.nbytes)
-    reaches = pe.gather(set(mapped))
+    reaches = pe.gather(list(mapped))
     wanted = [rank + 1 if pe.rank in reaches[rank] else 0 for rank in range(pe.size)]
     expect(shared.read(), wanted, "the stores", "from PE {}".format)
 

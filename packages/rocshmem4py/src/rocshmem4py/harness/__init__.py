@@ -2,6 +2,14 @@
 
 import sys
 
+# The variables that change what a job does.
+RECORDED_PREFIXES = (
+    "ROCSHMEM_",
+    "ROCSHMEM4PY_TRANSPORT",
+    "ROCSHMEM4PY_MPIEXEC",
+    "GPU_MAX_HW_QUEUES",
+)
+
 
 def main() -> int:
     try:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from accel_testkit import Run, UsageError, current_run
 from accel_testkit.ranks import Job, Layout, Process, child_processes
-from rocshmem4py._mpiexec import mpiexec_command, mpiexec_defaults
+from rocshmem4py._mpiexec import ROCSHMEM_MPI_SETTINGS, mpiexec_command, mpiexec_defaults
 from rocshmem4py._settings import requested_transport
 
 from .hip import count_visible_gpus
@@ -16,10 +16,19 @@ _DEFAULTS = {
     # The largest transfer is 256 MiB, and has a source and a dest.
     "ROCSHMEM_HEAP_SIZE": "640M",
     "OPENBLAS_NUM_THREADS": "1",
-    # HIP shares 4 hardware queues between streams, so a held stream could hold up another.
-    "GPU_MAX_HW_QUEUES": "8",
 }
-_FORWARDED = ("ROCSHMEM", "HIP_", "HSA_", "ROCR_", "UCX_", "PYTHONPATH", "LD_LIBRARY_PATH")
+# HIP shares 4 hardware queues between streams, so a held stream could hold up another.
+_FEWEST_QUEUES = 8
+_FORWARDED = (
+    "ROCSHMEM",
+    "HIP_",
+    "HSA_",
+    "ROCR_",
+    "UCX_",
+    "ROCM_PATH",
+    "PYTHONPATH",
+    "LD_LIBRARY_PATH",
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +42,8 @@ class Setup:
     spans_nodes: bool = False
     with_torch: bool = False
     """torch is imported before rocSHMEM is loaded, so that both use one HIP runtime."""
+    through_nics: bool = False
+    """PEs of one node reach each other as those of different nodes do."""
     obstacle: str = ""
 
     @property
@@ -57,11 +68,11 @@ def chosen_routes(run: Run) -> list[Route]:
 
 def setups(run: Run) -> dict[str, Setup]:
     """On a GPU, the first has a PE on every GPU. Those that span nodes come last."""
-    found = [setup for route in chosen_routes(run) for setup in _setups_of(route)]
+    found = [setup for route in chosen_routes(run) for setup in _setups_of(run, route)]
     return {setup.name: setup for setup in sorted(found, key=lambda setup: setup.spans_nodes)}
 
 
-def _setups_of(route: Route) -> list[Setup]:
+def _setups_of(run: Run, route: Route) -> list[Setup]:
     if obstacle := route.obstacle():
         return [Setup(f"{route.name}-missing", route, 0, obstacle=obstacle)]
     if route.device == "rocm":
@@ -77,6 +88,9 @@ def _setups_of(route: Route) -> list[Setup]:
     if route.has_tensors:
         size = per_node if route.device == "rocm" else 2
         found.append(Setup(f"{route.name}-torch", route, size, "standard", with_torch=True))
+    if route.device == "rocm" and per_node > 1 and (run.options["nics"] or _network_backend()):
+        name, level = f"{route.name}-nics", "quick" if run.options["nics"] else "standard"
+        found.append(Setup(name, route, per_node, level, has_every_link=True, through_nics=True))
     if route.spans_nodes:
         name = f"{route.name}-nodes"
         found.append(Setup(name, route, per_node, has_every_link=True, spans_nodes=True))
@@ -88,27 +102,49 @@ def names_of(condition: Callable[[Setup], bool]) -> list[str]:
     return [name for name, setup in setups(current_run()).items() if condition(setup)]
 
 
+def _network_backend() -> str:
+    """The one that the user named, if any."""
+    name = os.environ.get("ROCSHMEM_BACKEND", "").strip().lower()
+    return name if name in ("gda", "ro") else ""
+
+
 def starts_by_mpi(run: Run) -> bool:
     """rocSHMEM's RO backend has no other start."""
-    wants_ro = os.environ.get("ROCSHMEM_BACKEND", "").strip().lower() == "ro"
+    wants_ro = _network_backend() == "ro"
     with_mpi = os.environ.get("ROCSHMEM_UNIQUEID_WITH_MPI", "0") not in ("", "0")
     return bool(run.options["with_mpi"]) or wants_ro or with_mpi
 
 
-def job_of(run: Run) -> Job:
+def _environment_of(setup: Setup, by_mpi: bool) -> dict[str, str]:
+    route = setup.route
+    defaults = _DEFAULTS | (ROCSHMEM_MPI_SETTINGS if by_mpi and route.device == "rocm" else {})
+    environment = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    queues = os.environ.get("GPU_MAX_HW_QUEUES", "").strip()
+    environment["GPU_MAX_HW_QUEUES"] = str(
+        max(int(queues) if queues.isdecimal() else 0, _FEWEST_QUEUES)
+    )
+    if setup.through_nics:
+        environment["ROCSHMEM_BACKEND"] = _network_backend() or "gda"
+        environment["ROCSHMEM_DISABLE_MIXED_IPC"] = "1"
+    return environment | {**route.environment, "ROCSHMEM4PY_TRANSPORT": route.transport}
+
+
+def job_of(run: Run, needs_mpi: bool = False) -> Job:
     setup = setups(run)[run.configuration]
     route = setup.route
-    environment = {name: os.environ.get(name, value) for name, value in _DEFAULTS.items()}
-    environment |= {**route.environment, "ROCSHMEM4PY_TRANSPORT": route.transport}
+    by_mpi = (
+        needs_mpi or route.transport == "mpi" or (route.device == "rocm" and starts_by_mpi(run))
+    )
+    environment = _environment_of(setup, by_mpi)
 
     def mpiexec(command: Sequence[str], layout: Layout) -> list[Process]:
         """Node 0 starts the ranks of all nodes, which inherit nothing from it."""
         if layout.node != 0:
             return []
         on_one_node = len(layout.hosts) == 1
-        words = [*route.prefix, *mpiexec_command(), "-n", str(layout.size)]
+        words = [*route.prefix, *mpiexec_command(route.transport), "-n", str(layout.size)]
         # Under srun, mpiexec's own job step shares the nodes with the suite's.
-        defaults = mpiexec_defaults(on_one_node) | {"SLURM_OVERLAP": "1"}
+        defaults = mpiexec_defaults(on_one_node, route.transport) | {"SLURM_OVERLAP": "1"}
         variables = {k: v for k, v in defaults.items() if k not in os.environ | environment}
         if not on_one_node:
             hosts = ",".join(f"{host}:{layout.ranks_per_node}" for host in layout.hosts)
@@ -117,7 +153,6 @@ def job_of(run: Run) -> Job:
             words += ["-host", hosts, "env", *settings]
         return [Process([*words, *command], variables)]
 
-    by_mpi = route.transport == "mpi" or (route.device == "rocm" and starts_by_mpi(run))
     return Job(
         f"rocshmem4py.harness.pe:{'TorchPE' if setup.with_torch else 'PE'}",
         setup.pes_per_node,

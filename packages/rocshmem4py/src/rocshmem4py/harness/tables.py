@@ -31,9 +31,9 @@ def _overview(by_configuration: dict[str, list[CaseResult]]) -> Table:
         job = jobs[0] if jobs else {}
         counts = Counter(case.verdict for case in cases)
         passed = f"{counts[Verdict.PASS]} of {len(cases)}"
-        described = [str(job.get(key) or "") for key in ("hosts", "pes", "gpus", "backend")]
+        described = [str(job.get(key) or "") for key in ("hosts", "pes", "gpus", "backend", "path")]
         rows.append([name, *described, passed, str(counts[Verdict.UNSUPPORTED])])
-    columns = ["configuration", "hosts", "PEs", "GPUs", "backend", "passed", "unsupported"]
+    columns = ["configuration", "hosts", "PEs", "GPUs", "backend", "path", "passed", "unsupported"]
     return Table("By configuration", columns, rows)
 
 

@@ -39,7 +39,7 @@ thread_local int current_device = 0;
 }  // namespace
 
 struct ihipStream_t {
-    explicit ihipStream_t(bool blocking) : is_blocking(blocking) {
+    ihipStream_t(bool blocking, int queue) : is_blocking(blocking), hardware_queue(queue) {
         std::thread([this] { run_overdue_tasks(); }).detach();
     }
 
@@ -71,6 +71,7 @@ struct ihipStream_t {
     }
 
     const bool is_blocking;
+    const int hardware_queue;
     std::deque<Task> tasks;
     std::mutex running;
     std::atomic<std::size_t> queued{0};
@@ -82,7 +83,9 @@ namespace {
 
 hipStream_t make_stream(bool is_blocking) {
     const std::lock_guard lock(queues);
-    return streams.emplace_back(new ihipStream_t(is_blocking));
+    const char *limit = std::getenv("GPU_MAX_HW_QUEUES");
+    const int hardware_queues = limit ? std::max(std::atoi(limit), 1) : 4;
+    return streams.emplace_back(new ihipStream_t(is_blocking, streams.size() % hardware_queues));
 }
 
 hipStream_t resolve(hipStream_t stream) {
@@ -99,7 +102,7 @@ bool is_device(int index) { return index >= 0 && index < device_count(); }
 
 }  // namespace
 
-// The null stream and the blocking streams wait for each other.
+// The null stream and the blocking streams wait for each other, as do those of one hardware queue.
 void stand_in::launch(hipStream_t handle, int threads, std::function<void()> kernel) {
     if (threads <= 0) {
         last_error = hipErrorInvalidConfiguration;
@@ -111,7 +114,9 @@ void stand_in::launch(hipStream_t handle, int threads, std::function<void()> ker
     const std::lock_guard lock(queues);
     for (const hipStream_t other : streams) {
         const bool both_block = other != stream && other->is_blocking && stream->is_blocking;
-        if (both_block && (stream == null_stream || other == null_stream)) {
+        const bool share_a_queue =
+            other != stream && other->hardware_queue == stream->hardware_queue;
+        if (share_a_queue || (both_block && (stream == null_stream || other == null_stream))) {
             task.after.push_back({other, other->queued});
         }
     }

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -79,7 +78,7 @@ def examine(
         chip=inventory.describe_chips(chips) or ("simulated" if device == "sim" else ""),
         compiler=compiler,
         versions=versions,
-        variables={name: os.environ[name] for name in inventory.VARIABLES if name in os.environ},
+        variables=inventory.recorded_variables(),
         findings=findings,
         cards=cards,
     )

@@ -43,13 +43,17 @@ VARIABLES = (
     "PYTORCH_NPU_ALLOC_CONF",
     "RANK_TABLE_FILE",
     "ROCM_PATH",
-    "ROCSHMEM_HEAP_SIZE",
-    "ROCSHMEM_HOME",
     "TASK_QUEUE_ENABLE",
     "TORCHINDUCTOR_NPU_BACKEND",
     "TORCH_DEVICE_BACKEND_AUTOLOAD",
 )
+VARIABLE_PREFIXES = ("ROCSHMEM_",)
 TOOL_SECONDS = 10
+
+
+def recorded_variables() -> dict[str, str]:
+    by_prefix = sorted(name for name in os.environ if name.startswith(VARIABLE_PREFIXES))
+    return {name: os.environ[name] for name in (*VARIABLES, *by_prefix) if name in os.environ}
 
 
 def package_versions(more: Iterable[str]) -> dict[str, str]:
