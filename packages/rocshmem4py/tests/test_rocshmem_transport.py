@@ -74,7 +74,7 @@ def test_one_node_tests_its_nics(suite):
     (facts,) = [case["facts"] for case in report["cases"] if "job" in case.get("facts", {})]
     assert (facts["job"]["backend"], facts["job"]["path"]) == ("GDA", "network")
     assert facts["variables"]["ROCSHMEM_DISABLE_MIXED_IPC"] == "1"
-    assert report["environment"]["variables"]["ROCSHMEM_ANY"] == "1"
+    assert facts["variables"]["ROCSHMEM_ANY"] == "1"
 
 
 def test_rocshmem_gets_its_own_mpiexec_and_amds_settings(tmp_path, monkeypatch):
