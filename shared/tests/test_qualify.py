@@ -23,11 +23,13 @@ here = Path(__file__).parent
 FIRST = Suite("first", "", here / "cases", ("rocm", "cpu"), known=lambda run: here.glob("shipped"))
 RING = Suite("ring", "", here / "ring", ("rocm", "cpu"), per_card=False,
              configurations=lambda run: [Configuration("world", spans_nodes=True)])
+OTHER = Suite("other", "", here / "cases", ("rocm", "cpu"), per_card=False,
+              why_not=lambda stack: os.getenv("WHY_NOT"))
 FOREIGN = Suite("foreign", "", here / "cases", ("npu", "cpu"))
 PICKY = Suite("picky", "", here / "absent", ("rocm", "cpu"), why_not=lambda stack: "it is too old")
 """
 ENTRY_POINTS = "[accel_testkit.suites]\n" + "".join(
-    f"{name} = toys:{name.upper()}\n" for name in ("first", "ring", "foreign", "picky")
+    f"{name} = toys:{name.upper()}\n" for name in ("first", "ring", "foreign", "picky", "other")
 )
 CASES = """
 def test_a(run):
@@ -218,6 +220,15 @@ def test_pairs_of_nodes_find_the_bad_node_or_path(cluster, broken, drained):
     assert cluster.wait(*ranks) == [1, 0, 0], cluster.output
     assert cluster.objections == [("case-failed", [{"node": name} for name in broken.split()])]
     assert (cluster.out / "drain.txt").read_text() == drained
+
+
+def test_nodes_to_which_different_suites_apply_do_not_wait_for_each_other(cluster):
+    ranks = [
+        cluster.start("--suites=other,ring", CARDS="1", WHY_NOT=why, **task(rank, [0, 1]))
+        for rank, why in enumerate(["another chip", ""])
+    ]
+    assert cluster.wait(*ranks) == [0, 0], cluster.output
+    assert {case["node"] for case in cluster.results["cases"] if case["nodes"] == 2} == {"n0", "n1"}
 
 
 def test_a_second_job_is_kept_out_and_a_stuck_node_holds_up_no_report(cluster):

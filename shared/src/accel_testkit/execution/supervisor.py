@@ -21,7 +21,7 @@ from accel_testkit.context import RUN_VARIABLE, Run
 from accel_testkit.errors import CannotRun, CommandError
 from accel_testkit.execution.output import OutputTail
 from accel_testkit.files import is_disk_full
-from accel_testkit.node.processes import ProcessTree, describe_exit
+from accel_testkit.node.processes import KILL_SECONDS, ProcessTree, describe_exit
 from accel_testkit.results import CaseResult, Verdict
 from accel_testkit.suite import Configuration
 from accel_testkit.workers.protocol import DUMP_STACKS, AllowTime, Assignment, Case, Probe, Ready
@@ -85,7 +85,9 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.is_stuck = not self._tree.kill()
+        # A process may take long to give a card's memory back.
+        seconds = KILL_SECONDS if self._stop.is_set() else max(KILL_SECONDS, self._run.timeout)
+        self.is_stuck = not self._tree.kill(seconds)
         self._channel.close()
         self._output.close()
         self._scratch.cleanup()

@@ -12,8 +12,7 @@ from typing import IO
 
 import psutil
 
-# A process may take this long to give a card's memory back.
-KILL_SECONDS = 20.0
+KILL_SECONDS = 10.0
 # Reads until the parent's end of the pipe closes, which even SIGKILL brings about. A parent that
 # sent no line has died, and cannot clean up.
 _WATCHDOG = """
@@ -57,7 +56,7 @@ class ProcessTree:
             start_new_session=True,
         )
 
-    def kill(self) -> bool:
+    def kill(self, seconds: float = KILL_SECONDS) -> bool:
         """False if the process does not end, as in a call to a sick driver."""
         self._watchdog.communicate(b"\n")
         for process in psutil.process_iter():
@@ -65,7 +64,7 @@ class ProcessTree:
                 if self._tag in process.environ():
                     process.kill()
         try:
-            self.root.wait(KILL_SECONDS)
+            self.root.wait(seconds)
         except subprocess.TimeoutExpired:
             return False
         return True

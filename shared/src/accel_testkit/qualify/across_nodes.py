@@ -24,7 +24,7 @@ def run_across_nodes(
     """Only nodes that passed `alone`, and have the same cards, form a group."""
     me = meeting.rank.index
     kind = [alone.chip, alone.cards_present] if alone and is_sound(alone) else None
-    kinds = meeting.agree(suite, kind, range(meeting.rank.count))
+    kinds = meeting.agree(suite, kind, range(meeting.rank.count), topic=suite)
     group = [rank for rank, theirs in kinds.items() if kind and theirs == kind]
     for attempt in range(1, MAX_ATTEMPTS + 1):
         if me not in group or len(group) < 2:

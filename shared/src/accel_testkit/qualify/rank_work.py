@@ -80,6 +80,7 @@ class RankWork:
 
     def _run_suites(self, suites: Sequence[Suite]) -> None:
         by_card = [each for each in suites if each.per_card and self._device(each) != "cpu"]
+        self.meeting.set_agenda([each.name for each in suites if not each.per_card])
         try:
             for suite in by_card:
                 self._run_suite(suite, self._place_by_card(suite), os.environ)
@@ -94,7 +95,7 @@ class RankWork:
             if self.arguments.shard != "auto":  # which would leave the other shards to nobody
                 placement = replace(placement, shard=self.arguments.shard)
             alone = self._run_suite(suite, placement, environment)
-            if self.meeting.rank.count > 1 and not placement.shard:
+            if self.meeting.rank.count > 1 and not suite.per_card and not placement.shard:
                 together = partial(self._run_together, suite, environment)
                 spans = alone if alone and alone.spans_nodes else None
                 run_across_nodes(suite.name, spans, self.meeting, together)

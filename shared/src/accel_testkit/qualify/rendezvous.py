@@ -28,7 +28,7 @@ POLL_SECONDS = 0.1
 # A job that was killed could not close its folder. This long without a beat shows it.
 DEAD_JOB_SECONDS = 10.0
 _JOB, _OPENED, _CLOSED = "job", "opened", "closed"
-_FINISHED, _LEFT = "finished", "left"
+_FINISHED, _LEFT, _AGENDA = "finished", "left", "agenda"
 
 
 class Rendezvous:
@@ -64,31 +64,34 @@ class Rendezvous:
             self._state[key] = value
             _replace(self._folder / str(self.rank.index), self._state)
 
-    def gather(self, key: str, ranks: Sequence[int]) -> dict[int, Any]:
+    def set_agenda(self, topics: Sequence[str]) -> None:
+        """Nobody then waits for this rank on another topic."""
+        self.publish(_AGENDA, topics)
+
+    def gather(self, key: str, ranks: Sequence[int], topic: str = "") -> dict[int, Any]:
         """What these ranks publish under the key, less those that finish or fall silent first."""
         values: dict[int, Any] = {}
         pending = list(ranks)
         while True:
             states = {rank: self._state_of(rank) for rank in pending}
             values |= {rank: state[key] for rank, state in states.items() if state and key in state}
-            last = _LEFT if key == _LEFT else _FINISHED
             pending = [
                 rank
                 for rank, state in states.items()
-                if state is not None and rank not in values and last not in state
+                if rank not in values and _may_yet_publish(state, key, topic)
             ]
             if not pending or self._stop.wait(POLL_SECONDS):
                 return dict(sorted(values.items()))
 
-    def agree(self, key: str, value: Any, ranks: Sequence[int]) -> dict[int, Any]:
+    def agree(self, key: str, value: Any, ranks: Sequence[int], topic: str = "") -> dict[int, Any]:
         """Like `gather`, but all get one answer, and only the lowest living rank reads them all."""
         self.publish(key, value)
         decision = self._folder / f"decision-{key}"
         while (values := _read(decision)) is None:
             lower = (self._state_of(rank) for rank in ranks if rank < self.rank.index)
-            if all(state is None or _FINISHED in state for state in lower):
+            if not any(_may_yet_publish(state, key, topic) for state in lower):
                 with writing_to(self._out):
-                    _create(decision, self.gather(key, ranks))
+                    _create(decision, self.gather(key, ranks, topic))
             elif self._stop.wait(POLL_SECONDS):
                 return {}
         return {int(rank): each for rank, each in values.items()}
@@ -224,6 +227,12 @@ class Rendezvous:
         finally:
             ended.set()
             heart.join()
+
+
+def _may_yet_publish(state: dict[str, Any] | None, key: str, topic: str) -> bool:
+    if state is None or (_FINISHED in state and key != _LEFT):
+        return False
+    return not topic or topic in state.get(_AGENDA, [topic])
 
 
 def require_no_job(out: Path) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -48,7 +49,8 @@ def _of_cases(blamed: Iterable[tuple[CaseResult, Blame]], verb: str) -> Iterator
         cases = list(by_key.values())
         first = next((case for case in cases if case.facts.get("bad_links")), cases[0])
         suites = some_of(dict.fromkeys(case.suite for case in cases))
-        example = f"{first.id}: {first.reason.strip().partition(chr(10))[0][:160]}".strip(": ")
+        reason = textwrap.shorten(first.reason.strip().partition("\n")[0], 120, placeholder=" ...")
+        example = f"{first.id}: {reason}".strip(": ")
         text = f"{verb} {counted(len(cases), 'case')} of {suites}, such as {example}"
         if blame.is_certain:
             part = blame.subjects[0]

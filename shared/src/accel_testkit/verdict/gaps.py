@@ -202,13 +202,12 @@ def rank_missing(evidence: Evidence) -> Iterator[Finding]:
             # Under `qualify`, not every rank runs every suite.
             suite = "the job" if run.expected.suites else run.suite
             jobs[suite, run.rank.count, run.job].add(run.rank.index)
-    absent = [Subject(name) for name in _absent_nodes(evidence)]
+    if _absent_nodes(evidence):
+        return  # `node_missing` names them
     for (suite, count, _), present in jobs.items():
         if missing := some_of(index for index in range(count) if index not in present):
             unnamed = [Subject(f"the node of rank {missing}")]
-            yield Finding(
-                absent or unnamed, f"never reported: {suite} lacks rank {missing} of {count}"
-            )
+            yield Finding(unnamed, f"never reported: {suite} lacks rank {missing} of {count}")
 
 
 def _absent_nodes(evidence: Evidence) -> list[str]:
