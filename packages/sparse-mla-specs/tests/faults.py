@@ -209,8 +209,44 @@ class MergeTakesEightParts(TiledKernel):
         return super().join(parts[:8])
 
 
+@fault
+class UngatheredRowsRead(TiledKernel):
+    """Counts a list's keys from the lengths, and finds the missing ones in its workspace."""
+
+    gathered = torch.zeros(8192, 512)
+
+    def positions(self, pool, query):
+        found = super().positions(pool, query)
+        if pool.indices is None or pool.topk_length is not None:
+            return found
+        counted = min(pool.indices.shape[-1], len(self.visible(pool, query)))
+        return found + [-1] * (counted - len(found))
+
+    def load(self, pool, sequence, positions):
+        if pool.indices is None:
+            return super().load(pool, sequence, positions)
+        if real := [position for position in positions if position >= 0]:
+            self.gathered[: len(real)] = super().load(pool, sequence, real)
+        return self.gathered[: len(positions)].clone()
+
+
+@fault
+class SinksClampedToFloat16(TiledKernel):
+    def start(self, heads, with_sink):
+        first = super().start(heads, with_sink)
+        return first._replace(maximum=first.maximum.clamp(max=65504))
+
+
+@fault
+class KeysPassThroughFloat16(TiledKernel):
+    def load(self, pool, sequence, positions):
+        return super().load(pool, sequence, positions).half().float()
+
+
 # The test that must catch a fault which the quick level cannot.
 STANDARD_TESTS = {
+    "SinksClampedToFloat16": "test_extreme",
+    "KeysPassThroughFloat16": "test_extreme",
     "ElementOffsetsIn32Bits": "test_large_offsets",
     "IndicesIn16Bits": "test_large_offsets",
     "WideBlockTableCutShort": "test_pages",

@@ -144,8 +144,21 @@ def test_the_predecessor_runs_the_same_cases(suite):
     }
 
 
-def test_the_vendors_defects_are_known_on_atlas_only(suite):
+def test_the_vendors_defects_do_not_excuse_a_users_kernel(suite):
     kernel = f"{Path(__file__).with_name('faults.py')}:PaddingNotCleared"
-    for chip, verdict in (("a2", "known"), ("950", "fail")):
-        _, (case,) = suite("--op", kernel, "--chip", chip, "-k", "test_padding and SWA-BSND-BSND")
-        assert case["verdict"] == verdict
+    _, (case,) = suite("--op", kernel, "--chip", "a2", "-k", "test_padding and SWA-BSND-BSND")
+    assert case["verdict"] == "fail"
+
+
+def test_default_inputs_can_tell_and_others_say_that_they_cannot(suite, tmp_path):
+    cases = tmp_path / "short.csv"
+    cases.write_text(
+        "case_name|B|S1|S2|N1|K|cmp_ratio|cmp_sparse_indices_mode|softmax_scale|q_datarange\n"
+        "defaults|1|4|2048|4|512|4|random||\n"
+        "large_scale|1|4|2048|4|512|4|random|1|\n"
+        "one_hot|1|4|2048|4|512|4|full|1|[-10, 10]\n"
+    )
+    kernel = f"{Path(__file__).with_name('faults.py')}:UngatheredRowsRead"
+    _, rows = suite("--cases", cases, "--op", kernel)
+    assert [row["verdict"] for row in rows] == ["fail", "fail", "unsupported"]
+    assert "cannot tell" in rows[2]["reason"]

@@ -14,6 +14,7 @@ from sparse_mla_specs import (
     sparse_flash_mla_metadata,
     tiled_sparse_flash_mla,
 )
+from sparse_mla_specs.scheduling.schedule import Schedule
 
 INPUTS = make_case("m", "CSA", [3, 0, 2], [3000, 5, 900], heads=4).inputs()
 WANTED = metadata_arguments(INPUTS)
@@ -139,3 +140,11 @@ def test_tiled_kernel_does_only_what_the_schedule_says():
     metadata[9:VECTORS] = 0
     out, _ = tiled_sparse_flash_mla(**INPUTS, metadata=metadata, cube_cores=4)
     assert out.isnan().any((1, 2)).tolist() == [False, True, True, True, True]
+
+
+def test_vector_records_may_follow_80_cube_records():
+    arguments = make_case("split", "CSA", [1], [4096], heads=4, cmp_topk=1024).inputs()
+    wanted = metadata_arguments(arguments)
+    schedule = Schedule.decode(sparse_flash_mla_metadata(**wanted, split_rows=True), 36, 72)
+    assert schedule.merges
+    assert check_metadata(schedule.encode(80, 80), **wanted) == schedule

@@ -137,3 +137,14 @@ def test_a_workbook_that_unpacks_to_too_much_is_refused(tmp_path):
         archive.writestr("xl/sharedStrings.xml", bytes(33 * 2**20))
     with pytest.raises(CaseFileError, match="unpacks to over the limit of 32 MiB"):
         read_cases(tmp_path / "big.xlsx")
+
+
+def test_a_row_of_millions_of_cells_is_refused_before_it_is_built(tmp_path):
+    with zipfile.ZipFile(tmp_path / "wide.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", b'<row xmlns="x">' + b"<c/>" * 2**21)
+    with pytest.raises(CaseFileError, match="too many rows, styles or cells in a row"):
+        read_cases(tmp_path / "wide.xlsx")
+
+
+def test_a_blank_scale_is_the_models(read):
+    assert read(softmax_scale="")[0].attributes["softmax_scale"] == 512**-0.5

@@ -1,6 +1,7 @@
 """Chip rules, large pools, and the calls that the predecessor operator gets."""
 
 import resource
+from dataclasses import replace
 
 import pytest
 import torch
@@ -99,3 +100,10 @@ def test_steps_follow_the_caches(tmp_path):
             (cache / name).write_text(f"{text}\n")
     assert step_sizes(tmp_path).step_rows == 1024
     assert step_sizes(tmp_path / "absent").step_rows == 1536
+
+
+def test_the_latest_checker_refuses_what_has_no_effect():
+    needless = replace(small("CSA").meta_call(), cmp_ratio=1)
+    assert "cmp_residual_kv is not accepted" in CHIPS["950"].broken_rule(needless)
+    assert CHIPS["950"].broken_rule(needless, "2026-08") is None
+    assert "and a list" in CHIPS["950"].broken_rule(small("SWA", topk_value_mode=2).meta_call())

@@ -253,3 +253,17 @@ def test_hca_may_mix_both_pools_in_a_tile():
     )
     results = load(TORCH_API).compare(*mixed, *separate, compare_context=context)
     assert verdicts(results) == [True, True]
+
+
+def test_the_operators_criterion_gets_a_rounded_golden_though_ttk_widens_the_inputs():
+    driver = Driver(small(), criterion="operator")
+    driver.hook("customize_inputs")
+    arguments = {name: driver.arguments[name] for name in PARAMETERS if name in driver.arguments}
+    outputs = sparse_mla_specs.tiled_sparse_flash_mla(**arguments)
+    wide = {name: arguments[name].float() for name in ("q", "ori_kv", "cmp_kv")}
+    context = SimpleNamespace(
+        input_tensors=[arguments.get(name) for name in TENSORS],
+        attributes={**small().attributes, "criterion": "operator"},
+    )
+    goldens = load(TORCH_API).golden(**arguments | wide)
+    assert load(TORCH_API).compare(*outputs, *goldens, compare_context=context)[0]["pass"]

@@ -110,9 +110,9 @@ def _why_not(stack: Stack) -> str | None:
 
 
 def _known(run: Run) -> list[Path]:
-    """The tiled CPU kernel has none of the vendor's defects."""
-    is_tiled_kernel = run.device == "cpu" and not run.options["op"]
-    return [] if is_tiled_kernel or run.options["cases"] else [_HERE / "known-defects.txt"]
+    """The vendor's defects excuse neither our CPU kernels nor the user's."""
+    is_vendors = run.device == "npu" and not run.options["op"]
+    return [_HERE / "known-defects.txt"] if is_vendors and not run.options["cases"] else []
 
 
 def _tables(report: Report) -> list[Table]:

@@ -89,6 +89,7 @@ def judge(target, run, record, artefacts):
             (artefacts / "errors.svg").write_text(picture, encoding="utf-8")
         if not result:
             raise AssertionError(result.summary)
+        return result
 
     return judge_outputs
 

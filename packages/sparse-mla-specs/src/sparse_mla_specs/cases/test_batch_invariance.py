@@ -18,7 +18,13 @@ BATCHES = {
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("queries", [1, 4], ids=["decode", "speculative"])
+@pytest.mark.parametrize(
+    "queries",
+    [
+        pytest.param(1, id="decode"),
+        pytest.param(4, id="speculative", marks=pytest.mark.level("standard")),
+    ],
+)
 def test_request_among_others(run, consistent_target, inputs, judge, mode, queries):
     results = {}
     for name, batch in BATCHES.items():

@@ -4,8 +4,9 @@ import pytest
 import torch
 
 from accel_testkit import UsageError, current_run, unsupported
-from sparse_mla_specs import CaseFileError, read_cases, sparse_flash_mla
+from sparse_mla_specs import CaseFileError, compare, read_cases, sparse_flash_mla
 from sparse_mla_specs.generation.relations import differing_samples, same_bits, sample_rows
+from sparse_mla_specs.judging.strict import why_inconclusive
 from sparse_mla_specs.spec.call import Call
 from sparse_mla_specs.suite import memory_limit
 
@@ -38,11 +39,17 @@ def test_row(request, target, inputs, judge, case):
     if case.recipe.seeded:
         target = request.getfixturevalue("consistent_target")
     outputs = target.with_split_rows(False)(arguments)
-    judge(case, outputs, arguments)
+    result = judge(case, outputs, arguments)
     call = Call(**arguments)
     if differing := differing_samples(call, outputs[0], case.recipe.related):
         raise AssertionError(differing)
+    compare_with_other_rows(target, inputs, case, call, outputs)
+    strict = result if OPTIONS["compare"] in (None, "strict") else compare(outputs, arguments)
+    if reason := why_inconclusive(strict):
+        unsupported(reason)
 
+
+def compare_with_other_rows(target, inputs, case, call, outputs):
     for seeded in case.recipe.seeded:
         other, other_sample = first_row_with(seeded.relation, target)
         if other is case:
@@ -53,7 +60,7 @@ def test_row(request, target, inputs, judge, case):
             continue
         pair = f"{seeded.sample} and {other_sample} of {other.name} share batch_seed {seeded.seed}"
         here, there = (
-            exact_rows(arguments, seeded.sample),
+            exact_rows(vars(call), seeded.sample),
             exact_rows(other_arguments, other_sample),
         )
         if here.shape != there.shape or not torch.allclose(here, there, rtol=1e-9, atol=1e-11):

@@ -26,6 +26,12 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize("case", CASES)
+def at_its_level(case):
+    """The quick level takes float16 in the served layout only."""
+    is_quick = case.name.endswith(("bfloat16", "TND-PA_BBND-float16"))
+    return pytest.param(case, marks=pytest.mark.level("quick" if is_quick else "standard"))
+
+
+@pytest.mark.parametrize("case", [at_its_level(case) for case in CASES])
 def test_mode(check, case):
     check(case)

@@ -1,13 +1,14 @@
 """One case for each bug that was reported in this operator or a relative of it."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import pytest
 import torch
 
-from accel_testkit import unsupported
 from sparse_mla_specs import compare, make_case
+from sparse_mla_specs.generation.inputs import POISON
 
 small = partial(make_case, heads=8)
 
@@ -47,13 +48,32 @@ def test_list_that_starts_with_16_dead_slots(target, inputs, filler):
     # The first query sees 80 of the 100 compressed keys.
     lists[:8, :, :16] = -1 if filler == "padding" else torch.arange(84, 100)
     outputs = target(arguments)
-    assert outputs[0].isfinite().all(), "attn_out holds NaN or infinity"
 
     packed = lists.clone()
     packed[:8] = lists[:8].roll(-16, -1)
-    readings = (arguments, arguments | {"cmp_sparse_indices": packed})
-    if not any(compare(outputs, reading, lenient_indices=True) for reading in readings):
-        unsupported("no NaN, but the values differ: lists must be packed to the left and in range")
+    skipping = compare(outputs, arguments | {"cmp_sparse_indices": packed}, lenient_indices=True)
+    if not skipping and not compare(outputs, arguments, lenient_indices=True):
+        raise AssertionError(skipping.summary)
+
+
+@pytest.mark.parametrize("leftover", [POISON, math.nan], ids=["finite", "nan"])
+@pytest.mark.parametrize("kind", ["short", "masked"])
+def test_list_after_a_call_that_fills_the_workspace(target, inputs, judge, kind, leftover):
+    """A kernel that counts its keys from the lengths reads rows that it never gathered."""
+    case = small("stale-gather", "CSA", [9, 1], [600, 2100])
+    if kind == "short":
+        case = replace(case, recipe=replace(case.recipe, short_lists=["cmp"]))
+    arguments = inputs(case)
+    if kind == "masked":
+        # The first four queries do not see the last of the 150 compressed keys.
+        arguments["cmp_sparse_indices"][:4, :, 5] = 149
+
+    # A card needs enough queries to reach every buffer of every core.
+    queries = 10 if target.device.type == "cpu" else 8 * target.cube_cores
+    earlier = inputs(small("fills-the-workspace", "CSA", [queries], [2100 + queries]))
+    earlier["cmp_kv"].fill_(leftover)
+    target(earlier)
+    judge(case, target(arguments), arguments)
 
 
 def test_sequence_with_only_cmp_keys(target, inputs, judge):
@@ -63,5 +83,5 @@ def test_sequence_with_only_cmp_keys(target, inputs, judge):
     outputs = target(arguments)
     without_cmp_keys = torch.tensor([75, 0], dtype=torch.int32)
     if compare(outputs, arguments | {"seqused_cmp_kv": without_cmp_keys}, lenient_indices=True):
-        unsupported("like the vendor's kernels, this one skips a sequence that has no ori key")
+        raise AssertionError("a sequence with only cmp keys was skipped")
     judge(case, outputs, arguments)

@@ -87,6 +87,7 @@ def fill_inputs(call: Call, recipe: Recipe, rng: np.random.Generator) -> None:
     if recipe.related or recipe.seeded:
         # They get whole sequences of rows, and so must have no poisoned ones.
         recipe = replace(recipe, poison=None)
+    recipe = replace(recipe, ranges={"q": _spreading_range(call, recipe), **recipe.ranges})
     geometry = fill_call_lengths(call, recipe, rng)
     if recipe.poison is not None:
         whole_storage(call.q).fill_(recipe.poison)
@@ -113,6 +114,16 @@ def fill_inputs(call: Call, recipe: Recipe, rng: np.random.Generator) -> None:
         if name in recipe.values and getattr(call, name) is not None:
             copy_values(name, getattr(call, name), recipe.values[name])
     copy_related_inputs(call, geometry, recipe.related)
+
+
+def _spreading_range(call: Call, recipe: Recipe) -> tuple[float, float]:
+    """Narrow q's default range as far as a large scale or large keys would sharpen the softmax."""
+    widest = DEFAULT_RANGES["q"][1]
+    ends = [end for pool in call.pools for end in recipe.ranges.get(f"{pool.name}_kv", ())[:2]]
+    largest_key = max([widest, *(abs(end) for end in ends if math.isfinite(end))])
+    sharpening = abs(call.softmax_scale) * math.sqrt(HEAD_DIM) * largest_key / widest
+    end = max(widest / max(sharpening, 1), torch.finfo(call.q.dtype).tiny)
+    return -end, end
 
 
 def _draw(

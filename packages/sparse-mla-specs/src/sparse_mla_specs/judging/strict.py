@@ -25,6 +25,9 @@ SCORE_ERROR = 2**-20
 # Of float32 exp, sum and log, relative to 1 + |LSE|.
 LSE_ERROR = 2**-19
 CHECKS = ("element", "row", "lse")
+# A query with fewer keys than this says nothing of how the inputs spread the softmax.
+_MANY_KEYS = 16
+_FEWEST_EFFECTIVE_KEYS = 2
 
 
 class Bounds(NamedTuple):
@@ -38,6 +41,7 @@ class BoundedSoftmax(Softmax):
 
     def begin(self) -> None:
         self._peak_squares = self._mean_squares = torch.zeros_like(self.total)
+        self._key_total = self._key_squares = torch.zeros_like(self.total)
         self._peak_sum = self._longest_key = torch.zeros_like(self.total[:, :1])
 
     def weigh(self, keys: Tensor, real: Ints) -> tuple[Tensor, Tensor]:
@@ -51,9 +55,15 @@ class BoundedSoftmax(Softmax):
         squares = weights.square()
         self._peak_squares = self._peak_squares * decay**2 + squares @ peaks**2
         self._mean_squares = self._mean_squares * decay**2 + squares @ norms**2 / HEAD_DIM
+        self._key_total = self._key_total * decay + weights.sum(-1, keepdim=True)
+        self._key_squares = self._key_squares * decay**2 + squares.sum(-1, keepdim=True)
         self._peak_sum = self._peak_sum + peaks.sum(1, keepdim=True)
         self._longest_key = torch.maximum(self._longest_key, norms.amax(1, keepdim=True))
         return weights, decay
+
+    def effective_keys(self) -> Tensor:
+        """For each row, the number of equal weights that would be as spread as its own."""
+        return (self._key_total.square() / self._key_squares)[..., 0]
 
     def bounds(self, out: Tensor, lse: Tensor) -> Bounds:
         """For the group that `attend` has just returned. All are 0 for an empty row."""
@@ -87,6 +97,7 @@ def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool)
     ratios[0][out.ne(0).any(-1)] = math.inf
     if lse is not None:
         ratios[2][lse[..., 0] != 0] = math.inf
+    spread = torch.full(out.shape[:2], math.nan, dtype=torch.float64)
 
     def measure(groups: Iterator[Ints]) -> None:
         softmax = BoundedSoftmax(call, pools, None)
@@ -94,6 +105,7 @@ def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool)
             tokens = torch.from_numpy(geometry.token[queries])
             want, want_lse = softmax.attend(queries)
             bounds = softmax.bounds(want, want_lse)
+            spread[tokens] = softmax.effective_keys()
             error = _error(out[tokens], want)
             ratios[0, tokens] = _ratio(error, bounds.element).amax(-1)
             ratios[1, tokens] = _ratio(_rms(error), bounds.row)[..., 0]
@@ -103,6 +115,10 @@ def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool)
 
     share_out(query_groups(pools, call.heads), measure)
     metrics = dict(zip(CHECKS, ratios.amax((1, 2)).tolist(), strict=True))
+    has_many_keys = sum(pool.reach.slots for pool in pools) >= _MANY_KEYS
+    spread = spread[torch.from_numpy(geometry.token[has_many_keys])]
+    if spread.isfinite().any():
+        metrics["effective_keys"] = float(spread.nanmedian())
     rows = ratios.amax(0)
     if rows.max() <= 1:
         return Comparison(True, f"the worst error is {rows.max():.2f} of its bound", metrics, rows)
@@ -126,6 +142,17 @@ def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool)
         finding = _worst_element("attn_out[{}]", out[token, head], want, bounds.element)
     count = f"{int((rows > 1).sum())} of {rows.numel()} rows are wrong"
     return Comparison(False, f"{name_row(call, token, head)}: {finding}; {count}", metrics, rows)
+
+
+def why_inconclusive(result: Comparison) -> str | None:
+    """Return why a pass under the strict criterion proves little, if it does."""
+    keys = result.metrics.get("effective_keys", math.inf)
+    if keys >= _FEWEST_EFFECTIVE_KEYS:
+        return None
+    return (
+        f"these inputs cannot tell a right kernel from a wrong one: a typical softmax rests on "
+        f"{keys:.1f} keys. Narrow the ranges of q and KV, or lower softmax_scale"
+    )
 
 
 def _worst_element(label: str, got: Tensor, want: Tensor, bound: Tensor) -> str:

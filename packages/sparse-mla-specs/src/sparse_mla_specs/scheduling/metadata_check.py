@@ -35,7 +35,7 @@ def check_metadata(
 
     `arguments` are those that the metadata operator got; the other keywords are as for
     `sparse_flash_mla_metadata`. The vector records may follow `cube_cores` cube records, or the
-    36 that earlier releases keep.
+    36 or 80 that some releases keep.
     """
     model = find_chip(chip)
     work = Workload(MetadataCall.given(**arguments), model)
@@ -44,7 +44,7 @@ def check_metadata(
     vectors = 2 * cubes if vector_cores is None else vector_cores
     check_integer("vector_cores", vectors, 1, 2 * MAX_CORES)
     problems = []
-    for records in sorted({cubes, max(cubes, FIXED_CUBE_RECORDS)}):
+    for records in sorted({cubes, *(max(cubes, fixed) for fixed in FIXED_CUBE_RECORDS)}):
         try:
             schedule = Schedule.decode(metadata, records, vectors)
             if len(schedule.cores) > cubes:

@@ -13,8 +13,8 @@ from sparse_mla_specs.errors import ScheduleError
 
 CUBE_WORDS, VECTOR_WORDS = 9, 8
 SIZE_UNIT = 1024
-# Earlier releases keep this many cube records whatever the chip has.
-FIXED_CUBE_RECORDS = 36
+# Some releases keep this many cube records whatever the chip has.
+FIXED_CUBE_RECORDS = (36, 80)
 
 
 class Block(NamedTuple):

@@ -74,6 +74,19 @@ _RULES_ATLAS: tuple[Rule, ...] = (
     ),
     _LOGICAL_INDICES,
 )
+# Of sparse_compression_checker.cpp in f6e49b6, which is newer than the other releases.
+_LATEST_RULES: tuple[Rule, ...] = (
+    (
+        "cmp_residual_kv is not accepted under cmp_mask_mode 0 or with cmp_ratio 1",
+        lambda call: (
+            call.cmp_residual_kv is None or (call.cmp_mask_mode != NO_MASK and call.cmp_ratio != 1)
+        ),
+    ),
+    (
+        "topk_value_mode 2 needs paged KV and a list",
+        lambda call: call.topk_value_mode == 1 or any(pool.physical for pool in call.pools),
+    ),
+)
 _OLDEST_RULES_950: tuple[Rule, ...] = (
     _LOGICAL_INDICES,
     # The checks let this through, but the kernel then reads slots that the mask hides.
@@ -127,11 +140,13 @@ class Chip:
     def cores_per_block(self, heads: int) -> int:
         return 2 if heads > (self.pairs_above_heads or heads) else 1
 
-    def broken_rule(self, call: Call, release: str = OLDEST_RELEASE) -> str | None:
+    def broken_rule(self, call: Call, release: str = LATEST_RELEASE) -> str | None:
         """Return why this chip refuses a valid call, if it does. Only shapes are read."""
         require(release in RELEASES, "release", f"must be one of {RELEASES}, got {release!r}")
         if rule := first_broken(self.rules, call):
             return f"{self.title}: {rule}"
+        if release == LATEST_RELEASE and (rule := first_broken(_LATEST_RULES, call)):
+            return f"{self.title}, release {release}: {rule}"
         older_rules = {
             CANN_9_1_RELEASE: self.cann_9_1_rules + self.oldest_rules,
             OLDEST_RELEASE: self.oldest_rules,

@@ -11,10 +11,12 @@ from sparse_mla_specs.generation.relations import differing_samples, related_sam
 from sparse_mla_specs.judging.comparison import compare as compare_call
 from sparse_mla_specs.judging.comparison import locate_worst
 from sparse_mla_specs.judging.criteria import CRITERIA, Comparison, as_tensor
+from sparse_mla_specs.judging.strict import why_inconclusive
 from sparse_mla_specs.spec.call import Call
 from sparse_mla_specs.spec.signature import TENSORS
 from sparse_mla_specs.ttk.arguments import split_torch
 from sparse_mla_specs.ttk.attributes import torch_names
+from sparse_mla_specs.ttk.golden import golden as golden_hook
 
 Result = dict[str, Any]
 _SUPPRESSED: Result = {"pass": True, "precision": "SUPPRESSED"}
@@ -43,15 +45,17 @@ def compare(*arrays: Any, compare_context: Any = None, **keywords: Any) -> list[
         if criterion == "strict":
             lenient = attributes.get("lenient_indices", False)
             pair = (*_shaped_like(outputs, goldens), None)[:2]
-            results = [_result(compare_call(pair, arguments, lenient_indices=lenient))]
+            comparison = compare_call(pair, arguments, lenient_indices=lenient)
+            results = [as_result(comparison)]
             # TTK wants a result for each output, and the strict one covers both.
             results += [_SUPPRESSED if lse is None else results[0] for lse in goldens[1:]]
         else:
+            goldens = tuple(_rounded(goldens, arguments, attributes | keywords))
             pairs = zip(outputs, goldens, strict=True)
             results = [_compare_output(*pair, criterion, arguments) for pair in pairs]
         if groups and outputs[0] is not None:
             differing = differing_samples(Call(**arguments), outputs[0], groups)
-            results.append(_result(Comparison(not differing, differing or "")))
+            results.append(as_result(Comparison(not differing, differing or "")))
     except ArgumentError as error:
         return [_failure("INVALID", str(error))]
     return results
@@ -63,6 +67,15 @@ def _arguments(context: Any, attributes: dict[str, Any]) -> dict[str, Any]:
         return {}
     inputs = dict(zip(TENSORS, tensors, strict=False)) | {"metadata": None}
     return split_torch(inputs["q"], attributes | inputs)[0]
+
+
+def _rounded(
+    goldens: Sequence[Any], arguments: dict[str, Any], extras: dict[str, Any]
+) -> Sequence[Any]:
+    """These criteria need the kernel's rounding, which the golden of widened inputs lacks."""
+    if not arguments or goldens[0] is None or as_tensor(goldens[0]).dtype == arguments["q"].dtype:
+        return goldens
+    return golden_hook(**extras | arguments)[: len(goldens)]
 
 
 def _shaped_like(outputs: Sequence[Any], goldens: Sequence[Any]) -> Iterator[Any]:
@@ -84,11 +97,13 @@ def _compare_output(output: Any, golden: Any, criterion: str, arguments: dict[st
     if not comparison and arguments and got.numel() == want.numel():
         got = got.reshape(want.shape)
         comparison = locate_worst(comparison, got, want, Call(**arguments), criterion)
-    return _result(comparison)
+    return as_result(comparison)
 
 
-def _result(comparison: Comparison) -> Result:
+def as_result(comparison: Comparison) -> Result:
     precision = comparison.metrics.get("percent_close", "PASS" if comparison else "FAIL")
+    if comparison and why_inconclusive(comparison):
+        precision = "INCONCLUSIVE"  # TTK has no verdict between a pass and a failure.
     if comparison:
         return {"pass": True, "precision": precision}
     return _failure(precision, comparison.summary)

@@ -1,6 +1,7 @@
 """Turns a row of a parameter table (B, S1, S2, N1 and so on) into tensors and attributes.
 
-The columns and their defaults are those of the vendor's converter for this operator.
+The columns and their defaults are those of the vendor's converter for this operator, except for
+the scale and the ranges: the converter's make the softmax nearly one-hot, which hides wrong reads.
 """
 
 from __future__ import annotations
@@ -34,7 +35,6 @@ REQUIRED = ("b", "s1", "n1")
 MAX_BATCH = 2**16
 # The converter leaves this many unused rows between pages.
 PAGE_GAP = 10
-DEFAULT_RANGE = (-10, 10)
 
 
 def _number(text: str) -> float:
@@ -93,13 +93,14 @@ _INTEGERS = "ori_mask_mode cmp_mask_mode ori_win_left ori_win_right topk_value_m
 _WORDS = (
     "ori_kv_topk_mode cmp_kv_topk_mode ori_sparse_indices_mode cmp_sparse_indices_mode actlen_mode"
 )
+_RANGES = ("q_datarange", "ori_kv_datarange", "cmp_kv_datarange")
 _COLUMNS: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(_SIZES.split(), _size),
     **dict.fromkeys(_INTEGERS.split(), _integer),
     **dict.fromkeys(_WORDS.split(), str),
     **dict.fromkeys(LENGTH_TENSORS, _sizes),
     **dict.fromkeys(("q_type", "ori_kv_type", "cmp_kv_type"), parse_dtype),
-    **dict.fromkeys(("q_datarange", "ori_kv_datarange", "cmp_kv_datarange"), _range),
+    **dict.fromkeys(_RANGES, _range),
     **dict.fromkeys(("use_sinks", "return_softmax_lse", "random_seq", "s1eqs2"), parse_switch),
     **dict.fromkeys(("layout_q", "layout_kv"), _layout),
     "softmax_scale": _scale,
@@ -189,9 +190,9 @@ class _Expansion:
             "cmp_mask_mode": CAUSAL if ratio != 1 else NO_MASK,
             "layout_q": "BSND",
             "layout_kv": self.given.get("layout_q", "BSND"),
-            **{f"{name}_datarange": DEFAULT_RANGE for name in ("q", "ori_kv", "cmp_kv")},
+            "softmax_scale": HEAD_DIM**-0.5,
         }
-        passed_on = {*ATTRIBUTES, *attributes, *_WORDS.split(), "seed"}
+        passed_on = {*ATTRIBUTES, *_RANGES, *_WORDS.split(), "seed"}
         attributes |= {name: value for name, value in self.given.items() if name in passed_on}
         attributes |= {"cmp_ratio": ratio, "sinks_datarange": (-1, 1)}
         if not has_cmp:

@@ -7,9 +7,10 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 import openpyxl
 from openpyxl.utils import range_boundaries
@@ -18,6 +19,9 @@ from sparse_mla_specs.errors import CaseFileError
 
 MAX_UNPACKED_BYTES = 32 * 2**20
 MAX_CELLS = 2_000_000
+# openpyxl streams rows and shared strings, and holds all other XML elements at once.
+MAX_HELD_ELEMENTS = 200_000
+MAX_STREAMED_ELEMENTS = 1_100_000
 # Stands for a formula that was saved without its result. It is an error in any cell that is read.
 UNCALCULATED = "#UNCALCULATED: recalculate the formula and save again"
 _MERGED_RANGE = re.compile(rb"""mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
@@ -33,9 +37,12 @@ def read_sheets(path: Path, data: bytes, wanted: str | None) -> Iterator[tuple[s
             if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
                 limit = f"{MAX_UNPACKED_BYTES >> 20} MiB"
                 raise CaseFileError(f"{path}: unpacks to over the limit of {limit}; split it")
+            _check_elements(path, archive)
+            cells_left = MAX_CELLS
             with closing(_load(data, True)) as values, closing(_load(data, False)) as formulas:
                 for title in _titles(path, values, wanted):
-                    lines = _lines(path, values[title], formulas[title])
+                    lines = _lines(path, values[title], formulas[title], cells_left)
+                    cells_left -= sum(max(len(line), 1) for line in lines)
                     # openpyxl's streaming reader does not report merged cells.
                     _fill_merged_cells(lines, archive.read(values[title]._worksheet_path))
                     yield title, lines
@@ -43,6 +50,38 @@ def read_sheets(path: Path, data: bytes, wanted: str | None) -> Iterator[tuple[s
         raise
     except Exception as error:  # openpyxl lets out whatever its zip and XML parsers raise.
         raise CaseFileError(f"{path}: not a readable .xlsx workbook: {error}") from None
+
+
+def _check_elements(path: Path, archive: zipfile.ZipFile) -> None:
+    """Count before openpyxl builds: an element of four bytes costs it hundreds."""
+    held = streamed = 0
+    held_outside: list[int] = []
+
+    def start(name: str, _: object) -> None:
+        nonlocal held, streamed
+        if name.endswith(("}row", "}si")):
+            held_outside.append(held)
+            streamed += 1
+        held += 1
+        if held > MAX_HELD_ELEMENTS or streamed > MAX_STREAMED_ELEMENTS:
+            raise CaseFileError(f"{path}: has too many rows, styles or cells in a row; split it")
+
+    def end(name: str) -> None:
+        nonlocal held
+        if name.endswith(("}row", "}si")):
+            held = held_outside.pop()
+
+    def refuse_entity(*_: object) -> None:
+        raise ValueError("it declares an XML entity")
+
+    for member in archive.infolist():
+        if member.filename == "xl/calcChain.xml":
+            continue  # It has an element for each formula, and is not read.
+        parser = expat.ParserCreate(namespace_separator="}")
+        parser.StartElementHandler, parser.EndElementHandler = start, end
+        parser.EntityDeclHandler = refuse_entity
+        with suppress(expat.ExpatError):  # Pictures are members too.
+            parser.Parse(archive.read(member), True)
 
 
 def _load(data: bytes, data_only: bool) -> Any:
@@ -61,15 +100,18 @@ def _titles(path: Path, book: Any, wanted: str | None) -> list[str]:
     return [wanted] if wanted in found else found[:1]
 
 
-def _lines(path: Path, values: Any, formulas: Any) -> Lines:
+def _lines(path: Path, values: Any, formulas: Any, most_cells: int) -> Lines:
     # Some programs write wrong dimensions, which would cut rows off.
     values.reset_dimensions()
     formulas.reset_dimensions()
     lines, cells = [], 0
     for row, formula_row in zip(values.rows, formulas.rows, strict=True):
         cells += max(len(row), 1)
-        if cells > MAX_CELLS:
-            raise CaseFileError(f"{path}: sheet {values.title!r} has over {MAX_CELLS:,} cells")
+        if cells > most_cells:
+            raise CaseFileError(
+                f"{path}: the sheets up to {values.title!r} have over {MAX_CELLS:,} cells; "
+                "delete unused rows, or name one sheet"
+            )
         lines.append([_text(*pair) for pair in zip(row, formula_row, strict=True)])
     return lines
 
