@@ -21,6 +21,8 @@ jobs:
           - inductor-faults
           - rehearse
           - releases
+          - rocshmem-faults
+          - rocshmem-matrix
           - vllm
     runs-on: ubuntu-24.04
     timeout-minutes: 300

@@ -23,6 +23,7 @@ pybind11_add_module(_core NO_EXTRAS native/binding/module.cpp ${calls})
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 # The calls that pass through pybind11 are not hot, and are slow to optimize.
 set_source_files_properties(native/binding/module.cpp PROPERTIES COMPILE_OPTIONS -O1)
+target_compile_options(_core PRIVATE -fno-plt)
 target_link_libraries(_core PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS _core DESTINATION .)
 

@@ -13,18 +13,19 @@ from pathlib import Path
 
 from rocshmem4py._mpiexec import mpiexec_command, mpiexec_environment
 
-LAUNCHES = {"shm": 7, "mpi": 1}
+LAUNCHES = {"shm": 7, "mpi": 3}
 # How many times as fast as the peer the shm transport must be.
 TARGETS = {
-    "fetch_add": 10,
+    "fetch_add": 15,
     "fetch_add, on an array": 8,
     "1 MiB reduce": 1.5,
     "compare_swap": 5,
-    "8 B put, quiet": 8,
+    "8 B put, quiet": 10,
     "barrier": 1,
     "1 MiB put": 0.95,
     "64 MiB put": 0.95,
 }
+MPI_TARGET = 0.7
 
 
 def launch(transport):
@@ -49,10 +50,9 @@ def main():
             ours, peer = (statistics.median(side) * 1e6 for side in zip(*pairs, strict=True))
             ratio = statistics.median(theirs / mine for mine, theirs in pairs)
             line = f"{transport} {name:24}{ours:10.3f}{peer:10.3f}{ratio:10.2f}"
-            if transport == "shm" and name in TARGETS:
-                missed |= ratio < TARGETS[name]
-                line += f"{TARGETS[name]:8}{'  MISSED' if ratio < TARGETS[name] else ''}"
-            print(line)
+            target = TARGETS[name] if transport == "shm" else MPI_TARGET
+            missed |= ratio < target
+            print(f"{line}{target:8}{'  MISSED' if ratio < target else ''}")
     print("The peer is memcpy for the large puts, and mpi4py for the rest.")
     return 1 if missed else 0
 

@@ -1,17 +1,14 @@
-"""Plants faults in the transports' source, and shows that the suite catches each."""
+"""Plants faults in the transports and the stand-in, and shows that the suite catches each."""
 
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
-from variants import NATIVE, build_stand_in, build_variant
+from variants import DEVICE_LIBRARY, NATIVE, TRANSPORT, StandIn, build_variant
 
 from accel_testkit.mutants import Mutant, run_mutants
 
 SHM = NATIVE / "transports/shm.cpp"
-ROCSHMEM = NATIVE / "transports/rocshmem/rocshmem.cpp"
 ADD = "return __atomic_fetch_add(word, value, kOrder);"
 COMPARE_SWAP = "__atomic_compare_exchange_n(word, &cond, value, false, kOrder, kOrder);"
 PUT = "std::memmove(on(pe, dest), source, bytes);"
@@ -83,17 +80,75 @@ ROCSHMEM_FAULTS = {
         "",
     ),
 }
+# These are planted in the stand-in's device-side calls.
+DEVICE_FAULTS = {
+    "a lost fence": (
+        "fence_p",
+        "copy.is_fenced |= copy.is_put && is_mine(copy, ctx);",
+        "copy.is_fenced = !ctx.ctx_opaque;",
+    ),
+    "a fence that forgets a workgroup's own context": (
+        "experts and spread",
+        "copy.is_put && is_mine(copy, ctx);",
+        "copy.is_put && is_mine(copy, ctx) && ctx == ROCSHMEM_CTX_DEFAULT;",
+    ),
+    "a quiet that completes no get": (
+        "quiet_completes_a_get",
+        "{ return is_mine(copy, ctx); }",
+        "{ return copy.is_put && is_mine(copy, ctx); }",
+    ),
+    "a wave put that drops its tail": (
+        "putmem_nbi_wave",
+        "if (!is_put) meet_ro",
+        "if (scope == Scope::wave && bytes > 64) { bytes -= bytes % 4; } if (!is_put) meet_ro",
+    ),
+    "a signal that leaves its data behind": (
+        "signal_wg",
+        "carry(remote(dest, pe), source, bytes, this_pe(), pe);",
+        "issue(ROCSHMEM_CTX_DEFAULT, Scope::thread, Kind::put, dest, source, bytes, pe);",
+    ),
+    "a wait for more that takes as much": ("wait_lasts", "seen > value", "seen >= value"),
+    "a device add of 32 bits": (
+        "no_add_is_lost",
+        "__atomic_fetch_add(word_on(ctx, dest, pe), value, kOrder);",
+        "__atomic_fetch_add(word_on(ctx, dest, pe), static_cast<unsigned>(value), kOrder);",
+    ),
+    "a fetch-add that a wave does not make atomic": (
+        "each_ticket",
+        "return __atomic_fetch_add(word, value, kOrder);",
+        "const long old = *word; together(Scope::wave, [] {}); *word += value; return old;",
+    ),
+    "a context that is never given back": (
+        "more_workgroups",
+        "->is_taken = false;",
+        "->is_taken = true;",
+    ),
+    "a device barrier that completes nothing": (
+        "barrier_completes_puts and barrier_all_wg",
+        "{ return copy.context == ctx.ctx_opaque; }",
+        "{ return copy.context == ctx.team_opaque; }",
+    ),
+    "a reduction that is wrong above two PEs": (
+        "sum_reduce",
+        "if (index == 0) std::fill_n",
+        "if (index % 2 == 0) std::fill_n",
+    ),
+    "a module that gets no context": (
+        "module_reaches",
+        "&ROCSHMEM_CTX_DEFAULT, bytes,",
+        "&ROCSHMEM_CTX_INVALID, bytes,",
+    ),
+}
+SAMPLE = ["a non-atomic add", "a lost fence", "a reduction that is wrong above two PEs"]
 
 
-def build(folder, source, *arguments, original="", faulty=""):
+def plant(folder, source, original, faulty):
+    """Returns the changed copy."""
     text = source.read_text()
-    if original:
-        assert text.count(original) == 1, f"{source.name} no longer has {original!r} once"
-        text = text.replace(original, faulty)
+    assert text.count(original) == 1, f"{source.name} no longer has {original!r} once"
     folder.mkdir()
-    (folder / source.name).write_text(text)
-    include = f"-I{source.parent}"
-    return build_variant(folder, source.stem, include, folder / source.name, *arguments)
+    (folder / source.name).write_text(text.replace(original, faulty))
+    return folder / source.name
 
 
 def every_area(faults):
@@ -101,30 +156,36 @@ def every_area(faults):
     return " or ".join(f"({area})" for area, _, _ in faults.values())
 
 
-def plant_in_shm(scratch, name):
-    area, original, faulty = SHM_FAULTS[name]
-    environment = build(scratch / name, SHM, original=original, faulty=faulty)
+def in_shm(scratch, faults):
     suite = ["rocshmem4py-tests", "--device", "cpu", "--transport", "shm", "-k"]
-    return Mutant(name, [*suite, area], environment, [*suite, every_area(SHM_FAULTS)])
+    for name, (area, original, faulty) in faults.items():
+        changed = plant(scratch / name, SHM, original, faulty)
+        environment = build_variant(changed.parent, "shm", f"-I{SHM.parent}", changed)
+        yield Mutant(name, [*suite, area], environment, control=[*suite, every_area(faults)])
 
 
-def plant_in_rocshmem(scratch, stand_in, healthy, name):
-    area, original, faulty = ROCSHMEM_FAULTS[name]
-    environment = build(scratch / name, ROCSHMEM, *stand_in, original=original, faulty=faulty)
-    suite = ["rocshmem4py-tests", "--device", "rocm", "--level", "quick", "-k"]
-    control = ["env", f"PYTHONPATH={healthy['PYTHONPATH']}", *suite, every_area(ROCSHMEM_FAULTS)]
-    return Mutant(name, [*suite, area], environment, control)
+def on_stand_in(scratch, faults):
+    stand_in = StandIn(scratch)
+    healthy = [f"{name}={value}" for name, value in stand_in.environment.items()]
+    suite = ["env", "STAND_IN_GPUS=3", "rocshmem4py-tests", "--device", "rocm", "--level", "quick"]
+    control = ["env", *healthy, *suite, "-k", f"rocshmem-3 and ({every_area(faults)})"]
+    for name, (area, original, faulty) in faults.items():
+        source = DEVICE_LIBRARY if name in DEVICE_FAULTS else TRANSPORT
+        environment = stand_in.with_changed(source, plant(scratch / name, source, original, faulty))
+        yield Mutant(name, [*suite, "-k", f"rocshmem-3 and ({area})"], environment, control=control)
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
-        scratch = Path(folder)
-        in_shm = pool.map(partial(plant_in_shm, scratch), SHM_FAULTS)
-        stand_in = build_stand_in(scratch)
-        healthy = build(scratch / "healthy", ROCSHMEM, *stand_in)
-        on_gpu = pool.map(partial(plant_in_rocshmem, scratch, stand_in, healthy), ROCSHMEM_FAULTS)
-        return run_mutants("rocshmem4py-tests", [*in_shm, *on_gpu])
+def main(names):
+    def chosen(faults):
+        return {name: fault for name, fault in faults.items() if name in names}
+
+    with tempfile.TemporaryDirectory() as folder:
+        mutants = [
+            *in_shm(Path(folder), chosen(SHM_FAULTS)),
+            *on_stand_in(Path(folder), chosen(ROCSHMEM_FAULTS | DEVICE_FAULTS)),
+        ]
+        return run_mutants("rocshmem4py-tests", mutants)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1:] or SAMPLE))

@@ -192,7 +192,18 @@ def test_operations_complete_while_the_target_holds_the_gil(transport):
                 time.sleep(0.01)
         shmem.rocshmem_finalize()
     """
-    assert job(2, source, transport) == ["20"]
+    assert job(2, source, transport, ROCSHMEM4PY_MPI_SHARED="0") == ["20"]
+
+
+def test_mpi_heap_is_cleared_and_outlasts_the_job():
+    source = """
+        word = shmem.rocshmem_calloc(1, 8)
+        array = shmem.SymmetricBuffer(8, ptr=word, own_data=False).numpy("int64")
+        shmem.rocshmem_long_atomic_add(array, 7, 1 - me)
+        shmem.rocshmem_finalize()
+        say(array[0])
+    """
+    assert job(2, source, "mpi") == ["7", "7"]
 
 
 def test_forked_child_is_no_pe():

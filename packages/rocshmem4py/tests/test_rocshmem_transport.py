@@ -6,17 +6,16 @@ import sysconfig
 
 import pytest
 from jobs import job, launcher, lines, python, run
-from variants import NATIVE, build_stand_in, build_variant
+from variants import NATIVE, StandIn
 
 from rocshmem4py._mpiexec import mpiexec_command, mpiexec_defaults
 from rocshmem4py.harness.hip import count_driver_gpus
+from rocshmem4py.harness.topology import xgmi_kinds
 
 
 @pytest.fixture(scope="module")
 def stand_in(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("stand-in")
-    source = NATIVE / "transports/rocshmem/rocshmem.cpp"
-    return build_variant(folder, "rocshmem", source, *build_stand_in(folder))
+    return StandIn(tmp_path_factory.mktemp("stand-in")).environment
 
 
 @pytest.fixture
@@ -32,7 +31,13 @@ def suite(stand_in, tmp_path):
 
 @pytest.mark.parametrize("backend", ["ipc", "gda", "ro"])
 def test_suite_passes_but_qualifies_nothing(suite, backend):
-    report = suite("--level", "quick", ROCSHMEM_BACKEND=backend, GPU_MAX_HW_QUEUES="2")
+    # The backends share most of the stand-in's device side. rocshmem-matrix runs all of it on each.
+    sample = (
+        "not (test_device or bandwidth) or putmem_nbi_wave or fence_add or no_add or sum_reduce"
+    )
+    sample += " or spread or module"
+    selection = ["--level", "quick", *([] if backend == "ipc" else ["-k", sample])]
+    report = suite(*selection, ROCSHMEM_BACKEND=backend, GPU_MAX_HW_QUEUES="2")
     skipped = {case["reason"] for case in report["cases"] if case["verdict"] != "pass"}
     assert sorted(reason[:39] for reason in skipped) == {
         "gda": ["rocSHMEM's GDA backend has no host atom"]
@@ -44,7 +49,8 @@ def test_suite_passes_but_qualifies_nothing(suite, backend):
     assert facts["job"]["path"] == "IPC"
     assert facts["variables"]["GPU_MAX_HW_QUEUES"] == "8"
     # Every area has a pass, or is one that this backend may lack.
-    assert {each["rule"] for each in report["grounds"]} == {"release-defect", "simulated"}
+    rules = {each["rule"] for each in report["grounds"]}
+    assert rules == {"release-defect", "simulated", *([] if backend == "ipc" else ["filtered"])}
 
 
 def test_every_gpu_gets_a_pe_and_none_is_shared_unasked(suite):
@@ -66,6 +72,31 @@ def test_vendor_defects_are_known_and_strict_fails_on_them(suite):
     assert report["stale_known"] == []
     report = suite("-k", "bare_signal_without", "--strict", status=1)
     assert [case["verdict"] for case in report["cases"]] == ["fail"]
+
+
+def test_bad_link_is_blamed_on_that_link(suite):
+    cases = "rocshmem-3 and (intact and 4099 or putmem_nbi_wave or test_bandwidth and 2097152)"
+    report = suite("-k", cases, status=1, STAND_IN_GPUS="3", STAND_IN_BAD_LINK="2,1")
+    failed = [case for case in report["cases"] if case["verdict"] == "fail"]
+    assert [case["facts"]["bad_links"] for case in failed] == [[[2, 1]]] * 3
+    (ground,) = [each for each in report["grounds"] if each["rule"] == "case-failed"]
+    assert [subject["link"] for subject in ground["subjects"]] == [[1, 2]]
+    (timed,) = [case["facts"] for case in report["cases"] if case["verdict"] == "pass"]
+    assert timed["2 to 0 route 0-2 bandwidth_per_second"] > 0
+
+
+def test_only_links_of_one_width_and_distance_are_alike(tmp_path):
+    links = {1: (11, 15, 200000), 2: (11, 15, 50000), 3: (11, 30, 50000), 4: (2, 40, 32000)}
+    for node in range(5):
+        (tmp_path / str(node)).mkdir()
+        (tmp_path / f"{node}/properties").write_text(f"simd_count 4\nlocation_id {node << 8}\n")
+    for node, (kind, weight, width) in links.items():
+        (tmp_path / f"0/io_links/{node}").mkdir(parents=True)
+        text = f"type {kind}\nnode_to {node}\nweight {weight}\nmax_bandwidth {width}\n"
+        (tmp_path / f"0/io_links/{node}/properties").write_text(text)
+    kinds = xgmi_kinds(tmp_path)
+    assert sorted(kinds) == [("0000:00:00.0", f"0000:0{node}:00.0") for node in (1, 2, 3)]
+    assert len(set(kinds.values())) == 3
 
 
 def test_one_node_tests_its_nics(suite):

@@ -52,15 +52,6 @@ def test_import_is_light():
     assert lines(python(source, join=False)) == ["False", "set()"]
 
 
-def test_modules_of_the_first_release_are_found():
-    source = """
-        from rocshmem4py.suite.definition import SUITE
-        from rocshmem4py.suite.pe import PE
-        say(SUITE.name, PE.__module__)
-    """
-    assert lines(python(source, join=False)) == ["rocshmem4py-tests rocshmem4py.harness.pe"]
-
-
 def test_live_teams(alone):
     config = shmem.TeamConfig()
     config.num_contexts = 1

@@ -13,7 +13,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from variants import NATIVE, build_stand_in, build_variant
+from variants import StandIn
 
 from rocshmem4py._mpiexec import mpiexec_command, mpiexec_defaults
 
@@ -93,8 +93,7 @@ def suite_command(target, stand_in, out):
 
 
 def run_on_nodes(folder, prefixes):
-    source = NATIVE / "transports/rocshmem/rocshmem.cpp"
-    stand_in = build_variant(folder, "rocshmem", source, *build_stand_in(folder))
+    stand_in = StandIn(folder).environment
     summary = []
     for number, (launcher, target) in enumerate(RUNS):
         if sys.argv[1:] and target not in sys.argv[1:]:

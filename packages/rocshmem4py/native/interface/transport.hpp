@@ -154,13 +154,18 @@ public:
     // A barrier of the library's own, if it has one. Otherwise `exchange` serves.
     virtual bool native_barrier(const Team &, bool /*completes*/) { return false; }
 
+    bool has_lost_a_pe() const {
+        return loss.load(std::memory_order_relaxed).departure != Departure::none;
+    }
+
     void check_peers() const {
-        if (loss.load(std::memory_order_relaxed).departure != Departure::none) report_loss();
+        if (has_lost_a_pe()) report_loss();
     }
 
     int rank;
     int size;
-    // Whether one-sided operations are plain loads and stores, which never wait.
+    // Whether one-sided operations are plain loads and stores, which never wait, and which a
+    // memory fence completes.
     bool direct = false;
     // The first PE known to have dropped out. A background thread may set it.
     std::atomic<Loss> loss{Loss{0, Departure::none}};

@@ -26,7 +26,6 @@ constexpr std::size_t round_up(std::size_t value, std::size_t step) {
 class Mapping {
 public:
     Mapping(std::size_t bytes, int descriptor) : reserved_bytes_(bytes + kHeapAlignment) {
-        constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
         reserved_ = mmap(nullptr, reserved_bytes_, PROT_NONE, kPrivate, -1, 0);
         if (reserved_ == MAP_FAILED) refuse(bytes, errno);
         base = reinterpret_cast<char *>(
@@ -44,9 +43,27 @@ public:
     Mapping &operator=(const Mapping &) = delete;
     ~Mapping() { munmap(reserved_, reserved_bytes_); }
 
+    // Makes this a second view of shared pages, which lasts when their first one is unmapped.
+    bool mirror(void *shared, std::size_t bytes) {
+        if (mremap(shared, 0, bytes, MREMAP_MAYMOVE | MREMAP_FIXED, base) == MAP_FAILED)
+            return false;
+        madvise(shared, bytes, MADV_DONTDUMP);
+        madvise(base, bytes, MADV_DONTDUMP);
+        return true;
+    }
+
+    void make_private(std::size_t bytes) {
+        if (mmap(base, bytes, PROT_READ | PROT_WRITE, MAP_FIXED | kPrivate, -1, 0) == MAP_FAILED) {
+            refuse(bytes, errno);
+        }
+        madvise(base, bytes, MADV_DONTDUMP);
+    }
+
     char *base;
 
 private:
+    static constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+
     [[noreturn]] static void refuse(std::size_t bytes, int error) {
         fail(Cause::heap, "cannot map ", bytes, " bytes for the symmetric heap (",
              std::strerror(error), "): lower ROCSHMEM_HEAP_SIZE");
@@ -176,11 +193,11 @@ protected:
 
     char *heap_ = nullptr;
     std::size_t heap_bytes_;
+    std::size_t high_water_ = 0;
 
 private:
     std::map<std::size_t, std::size_t> blocks_;            // start to end
     std::map<std::uintptr_t, std::uintptr_t> registered_;  // start to end
-    std::size_t high_water_ = 0;
     Handle last_team_ = 0;
 };
 

@@ -1,4 +1,6 @@
 // The mpi transport: one window over the heap, in one passive-target epoch for the whole job.
+#include <unistd.h>
+
 #include <memory>
 #include <vector>
 
@@ -36,14 +38,18 @@ public:
           mapping_(heap_bytes_, -1),
           unflushed_(size),
           departed_(size),
-          inbox_(size) {
+          inbox_(size),
+          requests_(size),
+          heap_starts_(size) {
         heap_ = mapping_.base;
-        mpi_.win_create(heap_, heap_bytes_, 1, handles_.at("INFO_NULL"), comm_, &window_);
+        is_shared_ = handles_.at("may_share") && allocate_shared_window();
+        if (!is_shared_)
+            mpi_.win_create(heap_, heap_bytes_, 1, handles_.at("INFO_NULL"), comm_, &window_);
         mpi_.win_set_errhandler(window_, handles_.at("ERRORS_RETURN"));
         mpi_.win_lock_all(static_cast<int>(handles_.at("MODE_NOCHECK")), window_);
         // Without hardware help, MPI serves a one-sided operation only while its target is inside
         // MPI. This thread goes there, whatever Python is doing.
-        if (size > 1) progress_.start(200us, [this] { make_progress(); });
+        if (size > 1) progress_.start(is_shared_ ? 5000us : 200us, [this] { make_progress(); });
     }
 
     void *peer_address(void *address, int pe) override { return pe == rank ? address : nullptr; }
@@ -68,7 +74,7 @@ public:
             });
         }
         const Handle type = atomic.width == 4 ? uint32_ : uint64_;
-        const std::size_t offset = offset_of(dest);
+        const std::size_t offset = displacement(dest, pe);
         // Leaked if the wait is abandoned, because MPI may still write to it.
         auto *operands = new Operands{value, cond, 0};
         if (atomic.op == AtomicOp::compare_swap) {
@@ -106,19 +112,21 @@ public:
     void exchange(const Team &team, const Signature &mine, Signature *signatures) override {
         mpi_.win_sync(window_);
         outbox_ = inbox_[rank] = mine;
-        std::vector<std::array<Handle, 2>> requests(team.size);
+        // Without its zeros, a barrier's message fits in one cache line.
+        const bool is_bare = mine.arguments == Signature{}.arguments;
+        const int bytes = is_bare ? offsetof(Signature, arguments) : sizeof(Signature);
         for (int index = 0; index < team.size; ++index) {
             const int pe = team.world_pe(index);
             if (pe == rank) continue;
-            mpi_.irecv(&inbox_[pe], sizeof(Signature), byte_, pe, kSignatureTag, comm_,
-                       &requests[index][0]);
-            mpi_.isend(&outbox_, sizeof(Signature), byte_, pe, kSignatureTag, comm_,
-                       &requests[index][1]);
+            auto &[sent, received] = requests_[pe] = {};
+            mpi_.isend(&outbox_, bytes, byte_, pe, kSignatureTag, comm_, &sent);
+            inbox_[pe] = {};
+            mpi_.irecv(&inbox_[pe], sizeof(Signature), byte_, pe, kSignatureTag, comm_, &received);
         }
         for (int index = 0; index < team.size; ++index) {
             const int pe = team.world_pe(index);
             if (pe != rank) {
-                for (Handle &request : requests[index]) await(pe, [&] { return done(request); });
+                for (Handle &request : requests_[pe]) await(pe, [&] { return done(request); });
             }
             signatures[index] = inbox_[pe];
         }
@@ -166,14 +174,40 @@ public:
 private:
     static constexpr auto kGrace = 3s;
 
+    // On one node, MPI reaches a window of its own by loads and stores, and ours only by messages
+    // and system calls. False on every PE if one of them cannot make it its heap.
+    bool allocate_shared_window() {
+        const std::size_t page = sysconf(_SC_PAGESIZE);
+        const std::size_t bytes = round_up(heap_bytes_, page);
+        char *window = nullptr;
+        mpi_.win_allocate(bytes + page, 1, handles_.at("INFO_NULL"), comm_, &window, &window_);
+        const auto address = reinterpret_cast<std::uintptr_t>(window);
+        std::ptrdiff_t start = round_up(address, page) - address;
+        if (!mapping_.mirror(window + start, bytes)) start = -1;
+        mpi_.allgather(&start, sizeof start, byte_, heap_starts_.data(), sizeof start, byte_,
+                       comm_);
+        if (std::count(heap_starts_.begin(), heap_starts_.end(), -1) == 0) {
+            high_water_ = heap_bytes_;  // MPI does not promise zeros
+            return true;
+        }
+        mpi_.win_free(&window_);
+        mapping_.make_private(bytes);
+        heap_starts_.assign(size, 0);
+        return false;
+    }
+
+    std::size_t displacement(const void *address, int pe) const {
+        return heap_starts_[pe] + offset_of(address);
+    }
+
     template <class Function, class Byte>
     void transfer(const Function &start, Byte *local, const void *remote, std::size_t bytes,
                   int pe) {
         for (std::size_t at = 0; at < bytes; at += kLargestMessage) {
             const int count = static_cast<int>(std::min(bytes - at, kLargestMessage));
             Handle request = 0;
-            start(local + at, count, byte_, pe, offset_of(remote) + at, count, byte_, window_,
-                  &request);
+            start(local + at, count, byte_, pe, displacement(remote, pe) + at, count, byte_,
+                  window_, &request);
             complete(request);
         }
     }
@@ -181,7 +215,7 @@ private:
     // MPI_Win_flush spins, and cannot be interrupted. A read that follows the operations can be
     // awaited politely, and leaves the flush little or nothing to wait for.
     void flush(int pe) {
-        if (pe != rank) transfer(mpi_.rget, &probe_, heap_, 1, pe);
+        if (pe != rank && !is_shared_) transfer(mpi_.rget, &probe_, heap_, 1, pe);
         mpi_.win_flush(pe, window_);
     }
 
@@ -217,7 +251,8 @@ private:
 
     template <class Ready>
     void await(int pe, const Ready &ready) {
-        Backoff backoff(20, 500us);
+        // A peer on this node answers sooner than the core would come back.
+        Backoff backoff(is_shared_ ? 200 : 20, 500us);
         while (!ready()) {
             if (backoff.stay_awake()) continue;
             if (backoff.waited() > 10ms) {
@@ -265,6 +300,9 @@ private:
     std::recursive_mutex quiet_mutex_;
     // MPI may use these after a wait for it has been abandoned.
     std::vector<Signature> inbox_;
+    std::vector<std::array<Handle, 2>> requests_;
+    std::vector<std::ptrdiff_t> heap_starts_;  // in each PE's window
+    bool is_shared_ = false;
     Signature outbox_{};
     Farewell farewell_{};
     char probe_ = 0;

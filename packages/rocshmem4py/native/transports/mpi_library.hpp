@@ -72,6 +72,8 @@ public:
     Function<H *, int *, Status *> test{this, "MPI_Test"};
     Function<H *> request_free{this, "MPI_Request_free"};
     Function<void *, Offset, int, H, H, H *> win_create{this, "MPI_Win_create"};
+    Function<Offset, int, H, H, void *, H *> win_allocate{this, "MPI_Win_allocate"};
+    Function<const void *, int, H, void *, int, H, H> allgather{this, "MPI_Allgather"};
     Function<H, H> win_set_errhandler{this, "MPI_Win_set_errhandler"};
     Function<int, H> win_lock_all{this, "MPI_Win_lock_all"};
     Function<H> win_unlock_all{this, "MPI_Win_unlock_all"};

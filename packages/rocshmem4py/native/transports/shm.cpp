@@ -56,10 +56,13 @@ std::uint64_t apply(AtomicOp op, void *address, Word value, Word cond) {
     __builtin_unreachable();
 }
 
-void ring(Bell &bell, std::uint32_t reason) {
-    if (bell.load(std::memory_order_relaxed) != reason) return;
+__attribute__((cold, noinline)) void wake(Bell &bell) {
     bell.store(0);
     syscall(SYS_futex, &bell, FUTEX_WAKE, INT32_MAX, nullptr, nullptr, 0);
+}
+
+void ring(Bell &bell, std::uint32_t reason) {
+    if (bell.load(std::memory_order_relaxed) == reason) wake(bell);
 }
 
 class ShmTransport final : public HostTransport {

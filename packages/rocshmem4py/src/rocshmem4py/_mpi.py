@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 from typing import Any
 
 from . import _core
@@ -19,6 +20,7 @@ _HANDLES = (
     "ERRORS_RETURN",
 )
 _CONSTANTS = ("ANY_SOURCE", "MODE_NOCHECK")
+_WINDOW_OVERHEAD = 1 << 20
 
 
 def load_mpi() -> Any:
@@ -55,6 +57,19 @@ def is_on_one_node(comm: Any) -> bool:
         node.Free()
 
 
+def _may_share_window(comm: Any, heap: int) -> bool:
+    """Collective. Open MPI can hang where it has no room for the window, so that is asked first."""
+    try:
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE")
+        room = min(shutil.disk_usage("/dev/shm").free, memory)
+    except OSError:
+        room = 0
+    is_wanted = os.environ.get("ROCSHMEM4PY_MPI_SHARED", "").strip() != "0"
+    fits = comm.size > 1 and comm.size * (heap + _WINDOW_OVERHEAD) < 0.9 * room
+    is_known = load_mpi().get_vendor()[0] == "Open MPI"
+    return all(comm.allgather(is_on_one_node(comm) and is_wanted and fits and is_known))
+
+
 @functools.cache
 def _leave_when_mpi_ends() -> None:
     """MPI_Finalize deletes this attribute first, while the progress thread can still be stopped."""
@@ -79,6 +94,7 @@ def start(comm: Any, rank: int) -> None:
     private.Set_errhandler(mpi.ERRORS_RETURN)
     handles = {name: getattr(mpi, name).handle for name in _HANDLES}
     handles |= {name: getattr(mpi, name) for name in _CONSTANTS}
+    handles["may_share"] = int(_may_share_window(private, size))
     handles["comm"] = private.handle
     # An int handle with its top bit set comes as a large unsigned number.
     signed = {name: (value + 2**63) % 2**64 - 2**63 for name, value in handles.items()}

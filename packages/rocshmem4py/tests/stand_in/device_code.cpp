@@ -1,12 +1,22 @@
-// With a real HIP, this replaces host_hip/. It gives the link relocatable device code to resolve,
-// as rocSHMEM does. It is linked and never run.
-#include "launch.hpp"
+// For a GPU, this replaces device_library.cpp. It gives the link relocatable device code to
+// resolve, as rocSHMEM does. It is linked and never run.
+#define STAND_IN_DEVICE_PASS
+#include <rocshmem/rocshmem.hpp>
 
-__device__ int stand_in_launches;
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 
-__global__ void stand_in_count_launch() { atomicAdd(&stand_in_launches, 1); }
+namespace rocshmem {
 
-void stand_in::launch(hipStream_t stream, int threads, std::function<void()> kernel) {
-    stand_in_count_launch<<<1, threads, 0, stream>>>();
-    if (hipStreamSynchronize(stream) == hipSuccess) kernel();
-}
+__device__ rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
+__constant__ rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
+
+inline namespace on_device {
+// Not inlined, or nothing of a kernel would be left after its first call.
+#define ROW(Result, name, parameters)                                              \
+    __device__ __attribute__((noinline, weak)) Result rocshmem_##name parameters { \
+        __builtin_trap();                                                          \
+    }
+STAND_IN_DEVICE_CALLS(ROW)
+}  // namespace on_device
+
+}  // namespace rocshmem

@@ -23,7 +23,9 @@
 namespace rocshmem {
 namespace {
 
+using stand_in::carry;
 using stand_in::launch;
+using stand_in::refuse;
 using std::size_t;
 using Members = std::vector<int>;
 
@@ -61,11 +63,6 @@ hipStream_t host_queue;                     // IPC's context stream, or what MPI
 std::uint64_t result_word;                  // through which IPC returns every fetched value
 std::map<size_t, size_t> blocks;            // start to end
 std::map<const char *, size_t> registered;  // start to length
-
-[[noreturn]] void refuse(const char *what) {
-    std::fprintf(stderr, "stand-in: %s\n", what);
-    std::abort();
-}
 
 size_t offset_of(const void *address) {
     return static_cast<const char *>(address) - (heaps + rank * heap_stride);
@@ -112,10 +109,17 @@ rocshmem_team_t make_team(const Members &pes) {
     return reinterpret_cast<rocshmem_team_t>(new Members(pes));
 }
 
+template <class Ready>
+void await(const Ready &ready) {
+    for (int microseconds = 20; !ready(); microseconds = std::min(2 * microseconds, 1000)) {
+        usleep(microseconds);
+    }
+}
+
 void barrier(Arrivals &arrivals, const Members &pes) {
     for (int pe : pes) __atomic_fetch_add(&arrivals[rank][pe], 1, kOrder);
     for (int pe : pes) {
-        while (__atomic_load_n(&arrivals[pe][rank], kOrder) < arrivals[rank][pe]) usleep(20);
+        await([&] { return __atomic_load_n(&arrivals[pe][rank], kOrder) >= arrivals[rank][pe]; });
     }
 }
 
@@ -331,11 +335,13 @@ void rocshmem_fence() {
 
 void rocshmem_putmem_on_stream(void *dest, const void *source, size_t bytes, int pe,
                                hipStream_t stream) {
-    launch(stream, threads_for(bytes), [=] { std::memmove(on(pe, dest), local(source), bytes); });
+    launch(stream, threads_for(bytes),
+           [=] { carry(on(pe, dest), local(source), bytes, rank, pe); });
 }
 void rocshmem_getmem_on_stream(void *dest, const void *source, size_t bytes, int pe,
                                hipStream_t stream) {
-    launch(stream, threads_for(bytes), [=] { std::memmove(local(dest), on(pe, source), bytes); });
+    launch(stream, threads_for(bytes),
+           [=] { carry(local(dest), on(pe, source), bytes, pe, rank); });
 }
 
 void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t bytes,
@@ -352,7 +358,7 @@ void rocshmem_putmem_signal_on_stream(void *dest, const void *source, size_t byt
 void rocshmem_signal_wait_until_on_stream(std::uint64_t *signal, int cmp, std::uint64_t value,
                                           hipStream_t stream) {
     launch(stream, 1, [=] {
-        while (!holds(__atomic_load_n(on(rank, signal), kOrder), cmp, value)) usleep(20);
+        await([=] { return holds(__atomic_load_n(on(rank, signal), kOrder), cmp, value); });
     });
 }
 
@@ -446,16 +452,41 @@ void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const voi
     }
 STAND_IN_INTEGERS(ROW)
 
-int rocshmem_hipmodule_init(hipModule_t, hipStream_t) { refuse(__func__); }
-void *rocshmem_get_device_ctx() { refuse(__func__); }
 void rocshmem_dump_stats() { refuse(__func__); }
 void rocshmem_reset_stats() { refuse(__func__); }
 
 }  // namespace rocshmem
 
-void stand_in::meet_ro_defect(const char *ticket) {
-    using namespace rocshmem;
+namespace stand_in {
+
+using namespace rocshmem;
+
+void refuse(const char *what) {
+    std::fprintf(stderr, "stand-in: %s\n", what);
+    std::abort();
+}
+
+void meet_ro_defect(const char *ticket) {
     static const std::string striking = variable("STAND_IN_RO_DEFECTS");
     if (backend == BackendType::RO_BACKEND && striking.find(ticket) != striking.npos)
         refuse(ticket);
 }
+
+int this_pe() { return rank; }
+std::uint64_t *world() { return ROCSHMEM_TEAM_WORLD; }
+const std::vector<int> &members_of(std::uint64_t *team) { return members(team); }
+void meet_on_device(std::uint64_t *team) { barrier(job->on_device, members(team)); }
+
+void *remote(const void *address, int pe) { return on(pe, const_cast<void *>(address)); }
+void require_reachable(const void *local_address) { local(local_address); }
+void *mapped(const void *address, int pe) { return rocshmem_ptr(address, pe); }
+
+void carry(void *dest, const void *source, std::size_t bytes, int from, int to) {
+    static const std::string bad_link = variable("STAND_IN_BAD_LINK");
+    std::memmove(dest, source, bytes);
+    if (bytes > 4096 && bad_link == std::to_string(from) + "," + std::to_string(to)) {
+        static_cast<char *>(dest)[4000] ^= 1;
+    }
+}
+
+}  // namespace stand_in

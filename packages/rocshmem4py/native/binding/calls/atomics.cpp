@@ -44,8 +44,9 @@ constexpr int operands_of(AtomicOp op) {
 }
 
 // Not a template, so that the 69 entry points share one copy of the checks.
-std::uint64_t perform(Atomic atomic, Element element, PyObject *dest_object, std::uint64_t value,
-                      std::uint64_t cond, PyObject *pe_object) {
+__attribute__((noinline)) std::uint64_t perform(Atomic atomic, Element element,
+                                                PyObject *dest_object, std::uint64_t value,
+                                                std::uint64_t cond, PyObject *pe_object) {
     const Region dest(dest_object, "dest");
     const int pe = to_number<int>(pe_object, "pe");
     Job &job = Job::healthy();
@@ -64,9 +65,18 @@ PyObject *call(PyObject *const *arguments) {
     std::uint64_t value = 1;
     if constexpr (kOperands == 2) cond = to_bits(to_number<T>(arguments[1], "cond"));
     if constexpr (kOperands >= 1) value = to_bits(to_number<T>(arguments[kOperands], "value"));
-    const std::uint64_t old =
-        perform({kOperation.op, type, sizeof(T), kOperation.fetches}, Element::of<T>(),
-                arguments[0], value, cond, arguments[kOperands + 1]);
+    constexpr Atomic kAtomic{kOperation.op, type, sizeof(T), kOperation.fetches};
+    const long dest = small_natural(arguments[0]);
+    const long pe = small_natural(arguments[kOperands + 1]);
+    Job *job = Job::if_plainly_reaches(dest, sizeof(T), pe);
+    std::uint64_t old = 0;
+    if (job && dest % sizeof(T) == 0) {
+        ++job->stats.atomics;
+        old = job->transport->atomic(kAtomic, reinterpret_cast<void *>(dest), value, cond, pe);
+    } else {
+        old =
+            perform(kAtomic, Element::of<T>(), arguments[0], value, cond, arguments[kOperands + 1]);
+    }
     if constexpr (kOperation.fetches) return to_python(from_bits<T>(old));
     Py_RETURN_NONE;
 }

@@ -89,9 +89,28 @@ constexpr Parameters kSignalOnStream{
     {"dest", "source", "nelems", "sig_addr", "signal", "sig_op", "pe", "stream"}, 8};
 
 template <Direction direction, bool blocking>
-PyObject *transfer(PyObject *const *arguments) {
+__attribute__((noinline)) PyObject *transfer(PyObject *const *arguments) {
     const Transfer transfer(arguments, arguments[3]);
     transfer.run(transfer.checked_job(direction), direction, blocking);
+    Py_RETURN_NONE;
+}
+
+// A small put between integer addresses costs less than reading its arguments in full.
+template <bool blocking>
+PyObject *put_at_a_glance(PyObject *const *arguments) {
+    const long dest = small_natural(arguments[0]);
+    const long source = small_natural(arguments[1]);
+    const long bytes = small_natural(arguments[2]);
+    const long pe = small_natural(arguments[3]);
+    Job *job = Job::if_plainly_reaches(dest, bytes, pe);
+    const bool is_small = bytes > 0 && bytes <= static_cast<long>(kCopyWithGil);
+    if (!job || !is_small || !job->is_plainly_local(source, bytes)) {
+        return transfer<Direction::put, blocking>(arguments);
+    }
+    ++job->stats.puts;
+    job->stats.put_bytes += bytes;
+    job->transport->put(reinterpret_cast<void *>(dest), reinterpret_cast<void *>(source), bytes, pe,
+                        blocking);
     Py_RETURN_NONE;
 }
 
@@ -146,8 +165,10 @@ PyObject *put_signal(PyObject *const *arguments) {
 template <void (Transport::*order)()>
 PyObject *ordering(PyObject *const *) {
     Job &job = Job::healthy();
-    {
-        const WithoutGil released(job, !job.transport->direct);
+    if (job.transport->direct) {
+        std::atomic_thread_fence(std::memory_order_seq_cst);
+    } else {
+        const WithoutGil released(job);
         (job.transport.get()->*order)();
     }
     Py_RETURN_NONE;
@@ -156,11 +177,11 @@ PyObject *ordering(PyObject *const *) {
 }  // namespace
 
 void define_transfers(PyObject *module) {
-    define<kTransfer, transfer<Direction::put, true>>(
+    define<kTransfer, put_at_a_glance<true>>(
         module, "rocshmem_putmem", "Copy nelems bytes from source to the symmetric dest on pe.");
     define<kTransfer, transfer<Direction::get, true>>(
         module, "rocshmem_getmem", "Copy nelems bytes from the symmetric source on pe to dest.");
-    define<kTransfer, transfer<Direction::put, false>>(
+    define<kTransfer, put_at_a_glance<false>>(
         module, "rocshmem_putmem_nbi", "Start a put. Leave source alone until rocshmem_quiet.");
     define<kTransfer, transfer<Direction::get, false>>(
         module, "rocshmem_getmem_nbi", "Start a get. dest is valid after rocshmem_quiet.");

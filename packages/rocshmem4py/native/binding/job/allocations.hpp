@@ -28,6 +28,10 @@ public:
         return search(address, bytes, name);
     }
 
+    bool is_in_recent_block(std::uintptr_t address, std::size_t bytes) const {
+        return recent_.holds(address, bytes);
+    }
+
     // Whether the address lies between the lowest and the highest ever handed out.
     bool spans(const void *address) const {
         const auto value = reinterpret_cast<std::uintptr_t>(address);

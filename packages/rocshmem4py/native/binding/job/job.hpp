@@ -35,6 +35,22 @@ public:
         return job;
     }
 
+    // The job, if a glance shows that plain loads and stores may reach this symmetric range.
+    // Otherwise the call takes the full checks, which also say what is wrong.
+    static Job *if_plainly_reaches(long address, long bytes, long pe) {
+        Job *job = running_;
+        if (!job || (address | bytes | pe) < 0) return nullptr;
+        const Transport &transport = *job->transport;
+        const bool is_plain = transport.direct && pe < transport.size && !transport.has_lost_a_pe();
+        return is_plain && job->allocations.is_in_recent_block(address, bytes) ? job : nullptr;
+    }
+
+    bool is_plainly_local(long address, long bytes) const {
+        if (address < static_cast<long>(kLowestAddress)) return false;
+        return !allocations.spans(reinterpret_cast<void *>(address)) ||
+               allocations.is_in_recent_block(address, bytes);
+    }
+
     static bool is_running() { return running_ != nullptr; }
     // Whoever holds this keeps the heap mapped. Null if no job is running.
     static std::shared_ptr<Job> share();

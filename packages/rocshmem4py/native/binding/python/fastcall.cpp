@@ -44,6 +44,11 @@ std::array<PyObject *, kMaxParameters> arrange(const Parameters &parameters,
     return arranged;
 }
 
+PyObject *call_arranged(const Parameters &parameters, PyObject *(*body)(PyObject *const *),
+                        PyObject *const *arguments, std::size_t given, PyObject *keywords) {
+    return body(arrange(parameters, arguments, given, keywords).data());
+}
+
 void add_function(PyObject *module, const std::string &name, const Parameters &parameters,
                   FastFunction function, const std::string &doc) {
     // This form of docstring gives the function a signature for inspect and help.

@@ -28,12 +28,17 @@ std::array<PyObject *, kMaxParameters> arrange(const Parameters &parameters,
                                                PyObject *const *arguments, std::size_t given,
                                                PyObject *keywords);
 
+// Apart, so that the usual call needs no room on the stack for it.
+PyObject *call_arranged(const Parameters &parameters, PyObject *(*body)(PyObject *const *),
+                        PyObject *const *arguments, std::size_t given, PyObject *keywords)
+    __attribute__((cold, noinline));
+
 template <const Parameters &parameters, PyObject *(*body)(PyObject *const *)>
 PyObject *fastcall(PyObject *, PyObject *const *arguments, Py_ssize_t given, PyObject *keywords) {
     constexpr Py_ssize_t kCount = parameters.count();
     try {
         if (given == kCount && !keywords) return body(arguments);
-        return body(arrange(parameters, arguments, given, keywords).data());
+        return call_arranged(parameters, body, arguments, given, keywords);
     } catch (const Error &error) {
         set_python_error(error);
     } catch (const PythonError &) {

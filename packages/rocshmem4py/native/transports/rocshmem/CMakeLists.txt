@@ -21,7 +21,7 @@ endif()
 list(TRANSFORM targets PREPEND "--offload-arch=")
 
 include(../../transport.cmake)
-add_transport(rocshmem rocshmem.cpp)
+add_transport(rocshmem rocshmem.cpp kernels/launcher.cpp)
 target_compile_options(rocshmem_transport PRIVATE -fgpu-rdc ${targets})
 target_link_options(rocshmem_transport PRIVATE -fgpu-rdc --hip-link ${targets})
 target_link_libraries(rocshmem_transport PRIVATE

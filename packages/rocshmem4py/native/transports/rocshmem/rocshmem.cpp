@@ -1,4 +1,4 @@
-// The rocshmem transport: a thin layer over the vendor's library. It has not run on a GPU.
+// The rocshmem transport: a thin layer over the vendor's library.
 #include <hip/hip_runtime.h>
 
 #include <algorithm>
@@ -392,4 +392,6 @@ extern "C" void rocshmem4py_vendor_set_signal(std::uint64_t *signal, std::uint64
     rocshmem::rocshmem_putmem_signal_on_stream(signal, signal, 0, signal, value,
                                                rocshmem::ROCSHMEM_SIGNAL_SET, pe, nullptr);
 }
+
+extern "C" void *rocshmem4py_vendor_team_world() { return rocshmem::ROCSHMEM_TEAM_WORLD; }
 #pragma GCC visibility pop

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from ctypes import byref, c_int, c_size_t, c_void_p
 from pathlib import Path
+from typing import NamedTuple
 
 from rocshmem4py._transports import library_path, load_library
 
@@ -29,7 +30,7 @@ def transport_library() -> ctypes.CDLL:
     return library
 
 
-def _call(name: str, *arguments: object) -> None:
+def call(name: str, *arguments: object) -> None:
     if status := getattr(transport_library(), name)(*arguments):
         cause = transport_library().hipGetErrorString(status).decode()
         raise RuntimeError(f"{name} failed: {cause}")
@@ -37,13 +38,13 @@ def _call(name: str, *arguments: object) -> None:
 
 def _number(name: str) -> int:
     result = c_int()
-    _call(name, byref(result))
+    call(name, byref(result))
     return result.value
 
 
 def _text(name: str) -> str:
     result = ctypes.create_string_buffer(256)
-    _call(name, result, len(result), _number("hipGetDevice"))
+    call(name, result, len(result), _number("hipGetDevice"))
     return result.value.decode(errors="replace")
 
 
@@ -88,6 +89,18 @@ def describe_gpu() -> dict[str, object]:
     }
 
 
+class GpuProperties(NamedTuple):
+    most_threads: int
+    architecture: str
+
+
+def gpu_properties() -> GpuProperties:
+    threads, name = c_int(), ctypes.create_string_buffer(256)
+    index = _number("hipGetDevice")
+    call("rocshmem4py_describe_gpu", index, byref(threads), name, c_size_t(len(name)))
+    return GpuProperties(threads.value, name.value.decode().partition(":")[0])
+
+
 def is_stand_in() -> bool:
     return b"/libamdhip64." not in Path("/proc/self/maps").read_bytes()
 
@@ -95,12 +108,12 @@ def is_stand_in() -> bool:
 def create_stream() -> int:
     """One that neither waits for the null stream nor holds it up."""
     stream = c_void_p()
-    _call("hipStreamCreateWithFlags", byref(stream), _NON_BLOCKING)
+    call("hipStreamCreateWithFlags", byref(stream), _NON_BLOCKING)
     return stream.value or 0
 
 
 def synchronize(stream: int) -> None:
-    _call("hipStreamSynchronize", c_void_p(stream))
+    call("hipStreamSynchronize", c_void_p(stream))
 
 
 def is_busy(stream: int) -> bool:
@@ -110,13 +123,13 @@ def is_busy(stream: int) -> bool:
 
 
 def copy(dest: int, source: int, nbytes: int) -> None:
-    _call("hipMemcpy", c_void_p(dest), c_void_p(source), c_size_t(nbytes), _MEMCPY_DEFAULT)
+    call("hipMemcpy", c_void_p(dest), c_void_p(source), c_size_t(nbytes), _MEMCPY_DEFAULT)
     synchronize(0)
 
 
 @contextmanager
 def device_memory(nbytes: int) -> Iterator[int]:
     address = c_void_p()
-    _call("hipMalloc", byref(address), c_size_t(nbytes))
+    call("hipMalloc", byref(address), c_size_t(nbytes))
     yield address.value or 0
-    _call("hipFree", address)
+    call("hipFree", address)

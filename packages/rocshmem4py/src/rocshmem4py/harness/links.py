@@ -1,7 +1,8 @@
 """Checking and timing the link of every ordered pair of PEs, with the stream forms of the calls.
 
-Those run on the GPU, as a kernel's own puts do, and every backend has them. A step covers the
-pairs whose ranks are `shift` apart, so a large job takes many short steps.
+Those run on the GPU, and every backend has them. Each is one workgroup and cannot fill a link, so
+bandwidth comes from a kernel. A step covers the pairs whose ranks are `shift` apart, so a large job
+takes many short steps.
 """
 
 import statistics
@@ -12,6 +13,8 @@ from numpy.typing import NDArray
 
 import rocshmem4py as shmem
 
+from . import hip
+from .kernels import context_handles, launch
 from .pe import PE
 
 WINDOW = 64
@@ -23,6 +26,9 @@ _PATTERN_BYTES = (1 << 20) + 7
 _MOST_TURNS = 16
 _SAMPLE_SECONDS = 0.005
 _FEWEST_SAMPLES = 3
+# As in AMD's own runs, each with as many threads as the GPU allows.
+_GROUPS = 32
+_MOST_REPEATS = 1024
 
 
 def _pattern(pe: PE, nbytes: int, rank: int) -> NDArray[np.uint8]:
@@ -72,3 +78,36 @@ def time_links(pe: PE, nbytes: int, window: int, shift: int) -> float:
             samples.append(sample())
     pe.barrier()
     return round(statistics.median(samples) * 1e6, 3)
+
+
+def measure_bandwidth(pe: PE, nbytes: int, shift: int) -> float:
+    """Bytes a second, from many workgroups. The best of a few launches."""
+    source, dest = pe.allocate(nbytes), pe.allocate(nbytes)
+    receiver = (pe.rank + shift) % pe.size
+    contexts = (context_handles(pe, _GROUPS), pe.allocate(_GROUPS, "int32"))
+    threads = hip.gpu_properties().most_threads
+
+    def seconds(repeats: int) -> float:
+        start = time.perf_counter()
+        puts = (dest, source, nbytes // _GROUPS, repeats, receiver)
+        launch("put_slices", *puts, *contexts, groups=_GROUPS, threads=threads)
+        return time.perf_counter() - start
+
+    best = 0.0
+    for turn in range(min(pe.size, _MOST_TURNS)):
+        pe.barrier()
+        if pe.rank % _MOST_TURNS != turn:
+            continue
+        seconds(1)  # a warm-up
+        repeats = 1
+        # Until the launch itself is a small part of the time.
+        while (first := seconds(repeats)) < _SAMPLE_SECONDS and repeats < _MOST_REPEATS:
+            repeats *= 4
+        others = (seconds(repeats) for _ in range(_FEWEST_SAMPLES * pe.effort - 1))
+        best = nbytes * repeats / min(first, *others)
+    pe.barrier()
+    return round(best)
+
+
+def pci_address(pe: PE) -> str:
+    return str(hip.describe_gpu()["pci"])

@@ -176,19 +176,27 @@ class TorchPE(PE):
         return super().set_up()
 
 
-def expect(
-    actual: ArrayLike, wanted: ArrayLike, what: str, where: Callable[[int], str] = "at {}".format
-) -> None:
-    """Compares bit for bit, so NaN equals NaN and -0.0 differs from 0.0."""
+def difference(
+    actual: ArrayLike, wanted: ArrayLike, where: Callable[[int], str] = "at {}".format
+) -> str:
+    """Empty if there is none. It compares bits, so NaN equals NaN and -0.0 differs from 0.0."""
     found = np.atleast_1d(actual)
     right = np.atleast_1d(np.asarray(wanted, found.dtype))
     if found.shape != right.shape:
-        raise AssertionError(f"{what}: {found.size} values, not {right.size}")
+        return f"{found.size} values, not {right.size}"
     bits = f"u{found.itemsize}"
     wrong = np.flatnonzero(found.view(bits) != right.view(bits))
-    if wrong.size:
-        first = int(wrong[0])
-        raise AssertionError(
-            f"{what}: {wrong.size} of {found.size} values are wrong. "
-            f"The first, {where(first)}, is {found[first]}, not {right[first]}"
-        )
+    if not wrong.size:
+        return ""
+    first = int(wrong[0])
+    return (
+        f"{wrong.size} of {found.size} values are wrong. "
+        f"The first, {where(first)}, is {found[first]}, not {right[first]}"
+    )
+
+
+def expect(
+    actual: ArrayLike, wanted: ArrayLike, what: str, where: Callable[[int], str] = "at {}".format
+) -> None:
+    if problem := difference(actual, wanted, where):
+        raise AssertionError(f"{what}: {problem}")

@@ -14,6 +14,7 @@ _ON_LOOPBACK = (
     *(sys.executable, "-m", "rocshmem4py.harness.loopback"),
 )
 _OVER_TCP = {
+    "ROCSHMEM4PY_MPI_SHARED": "0",
     # Open MPI
     "OMPI_MCA_pml": "ob1",
     "OMPI_MCA_osc": "^ucx",

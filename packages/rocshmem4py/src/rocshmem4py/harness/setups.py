@@ -50,6 +50,10 @@ class Setup:
     def is_opt_in(self) -> bool:
         return self.with_torch or bool(self.obstacle)
 
+    @property
+    def runs_kernels(self) -> bool:
+        return self.route.device == "rocm" and not self.is_opt_in
+
 
 def chosen_routes(run: Run) -> list[Route]:
     """Those that the user named, or else all of the device's."""

@@ -48,11 +48,17 @@ def _link_tables(name: str, cases: Sequence[CaseResult]) -> Iterator[Table]:
         figures = (f"{latency:.2f}", f"{nbytes / interval:.1f}", f"{1e6 / interval:.0f}")
         rows.append([str(nbytes), *figures])
     columns = ["bytes", "latency, µs", "MB/s", "messages/s"]
-    yield Table(f"{name}: puts by size, the median of all pairs", columns, rows)
+    yield Table(f"{name}: stream puts by size, the median of all pairs", columns, rows)
 
     smallest, largest = min(timed), max(timed)
     latencies: _Figures = {_pair(link): link["latency"] for link in timed[smallest]["links"]}
     rates: _Figures = {_pair(link): largest / link["interval"] for link in timed[largest]["links"]}
+    title = f"MB/s at {largest} B"
+    by_kernel = [case.facts for case in cases if "bandwidths" in case.facts]
+    if by_kernel:
+        facts = max(by_kernel, key=lambda each: each["bytes"])
+        rates = {(sender, receiver): rate / 1e6 for sender, receiver, rate in facts["bandwidths"]}
+        title = f"MB/s at {facts['bytes']} B, from many workgroups"
     failed: _Figures = {
         (sender, receiver): None
         for case in cases
@@ -60,7 +66,7 @@ def _link_tables(name: str, cases: Sequence[CaseResult]) -> Iterator[Table]:
     }
     labels = [f"PE {pe}" for pe in range(1 + max(sender for sender, _ in rates))]
     yield heat_map(f"{name}: latency of {smallest} B, in µs", labels, latencies | failed)
-    yield heat_map(f"{name}: MB/s at {largest} B", labels, rates | failed, higher_is_better=True)
+    yield heat_map(f"{name}: {title}", labels, rates | failed, higher_is_better=True)
 
 
 def _pair(link: dict[str, int]) -> tuple[int, int]:

@@ -126,6 +126,7 @@ void stand_in::launch(hipStream_t handle, int threads, std::function<void()> ker
 
 const char *hipGetErrorString(hipError_t error) {
     if (error == hipErrorInvalidConfiguration) return "invalid configuration argument";
+    if (error == hipErrorNotFound) return "named symbol not found";
     return error == hipErrorInvalidDevice ? "invalid device ordinal" : "invalid argument";
 }
 
@@ -160,6 +161,11 @@ hipError_t hipDeviceGetName(char *name, int length, int index) {
 
 hipError_t hipDeviceGetPCIBusId(char *id, int length, int index) {
     std::snprintf(id, length, "0000:%02x:00.0", index + 1);
+    return is_device(index) ? hipSuccess : hipErrorInvalidDevice;
+}
+
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int index) {
+    *properties = {stand_in::kMostThreads, "host:sramecc+:xnack-"};
     return is_device(index) ? hipSuccess : hipErrorInvalidDevice;
 }
 

@@ -1,4 +1,4 @@
-// Our own declarations of the host calls that the rocshmem transport makes, after rocSHMEM 3.5.
+// Our own declarations of the calls that the rocshmem transport makes, after rocSHMEM 3.5.
 // The atomics that rocSHMEM declares without implementing are left out, so none can be called.
 #pragma once
 
@@ -25,12 +25,38 @@ struct rocshmem_init_attr_t {
     void *mpi_comm;
 };
 
+struct rocshmem_ctx_t {
+    void *ctx_opaque;
+    void *team_opaque;
+
+    __host__ __device__ bool operator==(const rocshmem_ctx_t &other) const {
+        return ctx_opaque == other.ctx_opaque && team_opaque == other.team_opaque;
+    }
+    __host__ __device__ bool operator!=(const rocshmem_ctx_t &other) const {
+        return !(*this == other);
+    }
+};
+
+extern __device__ rocshmem_ctx_t ROCSHMEM_CTX_DEFAULT;
+extern __constant__ rocshmem_ctx_t ROCSHMEM_CTX_INVALID;
+
+enum rocshmem_cmps {
+    ROCSHMEM_CMP_EQ,
+    ROCSHMEM_CMP_NE,
+    ROCSHMEM_CMP_GT,
+    ROCSHMEM_CMP_GE,
+    ROCSHMEM_CMP_LT,
+    ROCSHMEM_CMP_LE
+};
 enum ROCSHMEM_SIGNAL_OPS { ROCSHMEM_SIGNAL_SET, ROCSHMEM_SIGNAL_ADD };
 enum class BackendType { GDA_BACKEND, RO_BACKEND, IPC_BACKEND };
 
 constexpr unsigned ROCSHMEM_INIT_WITH_UNIQUEID = 1;
 const rocshmem_team_t ROCSHMEM_TEAM_INVALID = nullptr;
 extern rocshmem_team_t ROCSHMEM_TEAM_WORLD;
+
+// Without HIP's compiler, a source file gets the calls of one side only.
+#if defined(__HIP__) || !defined(STAND_IN_DEVICE_PASS)
 
 void rocshmem_init();
 int rocshmem_get_uniqueid(rocshmem_uniqueid_t *uid);
@@ -110,4 +136,10 @@ void rocshmem_broadcastmem_on_stream(rocshmem_team_t team, void *dest, const voi
 STAND_IN_INTEGERS(ROW)
 #undef ROW
 
+#endif
+
 }  // namespace rocshmem
+
+#if defined(__HIP__) || defined(STAND_IN_DEVICE_PASS)
+#include "device_calls.hpp"
+#endif

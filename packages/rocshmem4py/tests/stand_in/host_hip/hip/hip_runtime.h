@@ -8,12 +8,21 @@ enum hipError_t {
     hipErrorInvalidValue = 1,
     hipErrorInvalidConfiguration = 9,
     hipErrorInvalidDevice = 101,
+    hipErrorNotFound = 500,
     hipErrorNotReady = 600,
 };
 enum hipMemcpyKind { hipMemcpyDefault = 4 };
 using hipStream_t = struct ihipStream_t *;
 using hipModule_t = struct ihipModule_t *;
+using hipFunction_t = struct ihipModuleSymbol_t *;
 constexpr unsigned hipStreamNonBlocking = 1;
+
+struct hipDeviceProp_t {
+    int maxThreadsPerBlock;
+    char gcnArchName[256];
+};
+
+#include "kernel_language.h"
 
 extern "C" {
 const char *hipGetErrorString(hipError_t error);
@@ -26,7 +35,18 @@ hipError_t hipGetDevice(int *index);
 hipError_t hipSetDevice(int index);
 hipError_t hipDeviceGetName(char *name, int length, int index);
 hipError_t hipDeviceGetPCIBusId(char *id, int length, int index);
+hipError_t hipGetDeviceProperties(hipDeviceProp_t *properties, int index);
 hipError_t hipDeviceSynchronize();
+
+hipError_t hipModuleLoad(hipModule_t *module, const char *path);
+hipError_t hipModuleUnload(hipModule_t module);
+hipError_t hipModuleGetGlobal(void **address, std::size_t *bytes, hipModule_t module,
+                              const char *name);
+hipError_t hipModuleGetFunction(hipFunction_t *function, hipModule_t module, const char *name);
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups, unsigned groups_y,
+                                 unsigned groups_z, unsigned threads, unsigned threads_y,
+                                 unsigned threads_z, unsigned shared_bytes, hipStream_t stream,
+                                 void **arguments, void **extra);
 
 hipError_t hipStreamCreateWithFlags(hipStream_t *stream, unsigned flags);
 hipError_t hipStreamDestroy(hipStream_t stream);
