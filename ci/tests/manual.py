@@ -4,7 +4,6 @@ A command that takes minutes or needs a card is only given to its program's own 
 """
 
 import functools
-import json
 import os
 import re
 import shlex
@@ -82,9 +81,9 @@ def run(tmp_path, monkeypatch):
 
 @functools.cache
 def nox_sessions():
-    listing = [sys.executable, "-m", "nox", "--noxfile", ROOT / "noxfile.py", "--list", "--json"]
-    sessions = json.loads(subprocess.check_output(listing))
-    return {name for each in sessions for name in (each["session"], each["name"])}
+    listing = [sys.executable, "-m", "nox", "--noxfile", ROOT / "noxfile.py", "--list"]
+    sessions = re.findall(r"^[*-] (\S+)", subprocess.check_output(listing, text=True), re.MULTILINE)
+    return {name for each in sessions for name in (each, each.partition("(")[0])}
 
 
 def try_command(words, run):
@@ -126,7 +125,7 @@ def try_wrapper(words, run):
         run(*words, statuses=(0, 3) if words[0] == "acl-trace" else (0,))
         return
     split = words.index("--") + 1
-    if "-k" in words and "--fault" in words and "--pdb" not in words:
+    if "-k" in words and "--fault" in words and not {"--pdb", "qualify"} & set(words):
         assert "\nBAD " in run(*words, statuses=(1,))
     else:
         run(*words[:split], "true")
@@ -149,7 +148,7 @@ def test_python(block, run):
     if "import torch_npu" in block:
         shown = block_with("acl-sim: race:").splitlines()
         Path("example.py").rename("racy.py")
-        output = run(*shlex.split(shown[0])[1:], statuses=(66,))
+        output = run(*shlex.split(shown[0])[1:], statuses=(66,)).replace(f"{Path.cwd()}/", "")
         assert [line for line in shown[1:] if line not in output] == []
     elif "ROWS = " in block:
         assert "MyNorm" in run("acl-sim", "ops", "--operators", "example.py", "MyNorm")

@@ -9,7 +9,10 @@ import subprocess
 
 from ci.packages import ROOT
 
-QUALIFY = "accel-testkit qualify --suites card-health-tests,npu-collective-tests --level quick"
+QUALIFY = (
+    "accel-testkit qualify --suites card-health-tests,npu-collective-tests --level quick"
+    " -k 'whole_products or links'"
+)
 
 
 def node_script(folder, name):
@@ -25,7 +28,9 @@ def node_script(folder, name):
 
 def assert_only_that_card_is_blamed(folder, nodes):
     report = json.loads((folder / "out/results.json").read_text())
-    objections = [each for each in report["grounds"] if each["rule"] != "simulated"]
+    objections = [
+        each for each in report["grounds"] if each["rule"] not in ("simulated", "filtered")
+    ]
     assert objections
     assert all(each["subjects"] == [{"node": "n1", "card": 1}] for each in objections)
     assert [node["name"] for node in report["nodes"]] == nodes

@@ -91,7 +91,7 @@ def _line(objections: Sequence[Objection], address_of: Callable[[Subject], str])
         "BAD" if first.rule == "case-failed" else kind,
         name_subjects(first.subjects) or "an earlier merge",
         address_of(first.subjects[0]) if len(first.subjects) == 1 else "",
-        "; ".join(evidence[:MAX_EVIDENCE]).rstrip(".") + more,
+        "; ".join(evidence[:MAX_EVIDENCE]).removesuffix(".") + more,
         first.action.rstrip("."),
     )
 

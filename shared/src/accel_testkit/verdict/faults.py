@@ -99,7 +99,7 @@ def odd_answer(evidence: Evidence) -> Iterator[Finding]:
         if not bad:
             yield Finding(odd.subjects, f"these disagree on {odd.case}", _UNTRACED, drain=False)
     for part, cases in outvoted.items():
-        text = f"answers otherwise than its peers in {some_of(dict.fromkeys(cases), 2)}"
+        text = f"differs from its peers in {counted(len(set(cases)), 'case')}, such as {cases[0]}"
         yield Finding([part], text, _action_on(part))
 
 
