@@ -19,6 +19,7 @@ jobs:
           - graph-faults
           - hook-faults
           - inductor-faults
+          - mla-faults
           - rehearse
           - releases
           - rocshmem-faults

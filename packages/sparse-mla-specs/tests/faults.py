@@ -243,8 +243,9 @@ class KeysPassThroughFloat16(TiledKernel):
         return super().load(pool, sequence, positions).half().float()
 
 
-# The test that must catch a fault which the quick level cannot.
+# The test that must catch a fault, where that is not just any of the quick level.
 STANDARD_TESTS = {
+    "UngatheredRowsRead": "fills_the_workspace",
     "SinksClampedToFloat16": "test_extreme",
     "KeysPassThroughFloat16": "test_extreme",
     "ElementOffsetsIn32Bits": "test_large_offsets",

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from importlib.util import find_spec
 from pathlib import Path
 
 from accel_testkit import CannotRun, Option, Report, Run, Stack, Suite, Table, UsageError, run_suite
 from accel_testkit.sizes import parse_size
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
+from sparse_mla_specs.operators.table import OPERATORS
 from sparse_mla_specs.spec.signature import RELEASES
 
 _HERE = Path(__file__).parent
 CHOICES = {
     "chip": ("950", "a2", "a3"),
     "compare": ("strict", "guarded", "operator", "stat_rel_err"),
-    "operator": ("sparse_flash_mla", "sparse_attn_sharedkv"),
+    "operator": ("sparse_flash_mla", *OPERATORS),
 }
 _OPTIONS = (
     Option(
@@ -34,8 +35,9 @@ _OPTIONS = (
     Option("--sheet", "the sheet to read if --cases is a workbook (the first)", metavar="NAME"),
     Option(
         "--operator",
-        "the operator to test (sparse_flash_mla)",
+        "test only this operator (all that the node has; sparse_flash_mla with --op or --cases)",
         choices=CHOICES["operator"],
+        narrows=True,
     ),
     Option(
         "--release",
@@ -91,11 +93,35 @@ def memory_limit(run: Run) -> int:
         raise UsageError(f"--memory-limit: {error}") from None
 
 
+def tests_sparse_flash_mla(run: Run) -> bool:
+    """Whether its cases run, on itself or on its predecessor."""
+    if run.options["operator"]:
+        return run.options["operator"] in ("sparse_flash_mla", "sparse_attn_sharedkv")
+    is_vendors = run.device == "npu" and not run.options["op"] and not run.options["cases"]
+    return not (is_vendors and _predates_sparse_flash_mla(run.stack))
+
+
+def _predates_sparse_flash_mla(stack: Stack) -> bool:
+    cann = stack.version("cann")
+    return cann is not None and cann.release[:2] < (9, 1)
+
+
+def _vllm_serves_the_model() -> bool:
+    """Such a vllm-ascend brings operators of its own, on any CANN."""
+    package = find_spec("vllm_ascend")
+    folders = (package and package.submodule_search_locations) or ()
+    return any(Path(folder, "attention", "dsa_v1.py").exists() for folder in folders)
+
+
 def _prepare(run: Run) -> None:
     if (reference := run.options["op"]) is not None and not all(reference.rpartition(":")):
         raise UsageError(f"--op must be MODULE:FUNCTION or FILE.py:FUNCTION, got {reference!r}")
     if run.options["sheet"] and not run.options["cases"]:
         raise UsageError("--sheet needs --cases")
+    if not tests_sparse_flash_mla(run):
+        for option in ("compare", "release"):
+            if run.options[option] not in (None, "strict"):
+                raise UsageError(f"--{option} applies to sparse_flash_mla only")
     memory_limit(run)
     if find_spec("torch") is None:
         raise CannotRun("torch is not installed here; the extra named stack brings it")
@@ -104,7 +130,7 @@ def _prepare(run: Run) -> None:
 def _why_not(stack: Stack) -> str | None:
     if stack.family in ("910A", "310P"):
         return f"CANN has no SparseFlashMla for an {stack.chip}"
-    if (cann := stack.version("cann")) and cann.release[:2] < (9, 1):
+    if _predates_sparse_flash_mla(stack) and not _vllm_serves_the_model():
         return f"SparseFlashMla came with CANN 9.1.0, and this is {stack.versions['cann']}"
     return None
 
@@ -116,6 +142,22 @@ def _known(run: Run) -> list[Path]:
 
 
 def _tables(report: Report) -> list[Table]:
+    return [*_attention_errors(report), *_operators_used(report)]
+
+
+def _operators_used(report: Report) -> list[Table]:
+    used = Counter(
+        (str(case.facts["operator"]), str(case.facts["implementation"]))
+        for case in report.cases
+        if "implementation" in case.facts
+    )
+    rows = [[*pair, str(count)] for pair, count in sorted(used.items())]
+    return (
+        [Table("Served operators", ["operator", "implementation", "cases"], rows)] if rows else []
+    )
+
+
+def _attention_errors(report: Report) -> list[Table]:
     checks = ("element", "row", "lse")
     facts = defaultdict(list)
     for case in report.cases:
@@ -135,7 +177,7 @@ def _tables(report: Report) -> list[Table]:
 
 SUITE = Suite(
     name="sparse-mla-specs",
-    description="Holds the SparseFlashMla operator, or your own kernel, against a float64 golden.",
+    description="Holds DeepSeek-V4's attention operators, or your own kernel, against goldens.",
     cases=_HERE / "cases",
     devices=("npu", "cpu"),
     options=_OPTIONS,

@@ -6,8 +6,8 @@ import math
 import pytest
 
 import sparse_mla_specs as mla
-from accel_testkit import current_run, unsupported
-from sparse_mla_specs.suite import memory_limit
+from accel_testkit import CannotRun, current_run, unsupported
+from sparse_mla_specs.suite import memory_limit, tests_sparse_flash_mla
 
 
 @functools.cache
@@ -17,9 +17,28 @@ def current_target():
     return choose_target(current_run())
 
 
+@functools.cache
+def current_operators():
+    from sparse_mla_specs.operators.targets import choose_operators
+
+    return choose_operators(current_run())
+
+
 def pytest_accel_probe(run):
-    target = current_target()
-    return {"operator": target.name, "rules": target.model.title, "release": target.release}
+    from sparse_mla_specs.spec.chips import CHIPS
+
+    served = [target for targets in current_operators().values() for target in targets]
+    found = {"served": ", ".join(dict.fromkeys(target.title for target in served)) or "none"}
+    if tests_sparse_flash_mla(run):
+        target = current_target()
+        return found | {
+            "operator": target.name,
+            "rules": target.model.title,
+            "release": target.release,
+        }
+    if not served:
+        raise CannotRun("this CANN has no SparseFlashMla, and no server's operators were found")
+    return found | {"rules": CHIPS[served[0].chip].title}
 
 
 def pytest_ignore_collect(collection_path):
@@ -27,6 +46,14 @@ def pytest_ignore_collect(collection_path):
     options, name = run.options, collection_path.name
     if collection_path.suffix != ".py":
         return None
+    if name == "test_operators.py":
+        # For the predecessor, a file holds rows of sparse_flash_mla.
+        return not current_operators() or bool(options["cases"] and tests_sparse_flash_mla(run))
+    if name == "test_layer.py":
+        names = current_operators().keys()
+        return not names > {"compressor", "quant_lightning_indexer"}
+    if not tests_sparse_flash_mla(run):
+        return True
     if options["cases"] or name == "test_case_file.py":
         return not options["cases"] or name != "test_case_file.py"
     if name == "test_metadata.py":
@@ -44,6 +71,26 @@ def pytest_make_parametrize_id(val):
 @pytest.fixture
 def target():
     return current_target()
+
+
+@pytest.fixture
+def operators():
+    return current_operators()
+
+
+@pytest.fixture
+def require_right(artefacts):
+    """Fails unless a comparison passed, and then leaves a heat map."""
+
+    def require(result, title):
+        if result:
+            return
+        if result.row_errors is not None:
+            picture = mla.heat_map(result.row_errors, title)
+            (artefacts / "errors.svg").write_text(picture, encoding="utf-8")
+        raise AssertionError(result.summary)
+
+    return require
 
 
 @pytest.fixture
@@ -74,9 +121,7 @@ def inputs(target, run):
 
 
 @pytest.fixture
-def judge(target, run, record, artefacts):
-    """Fails unless the outputs are right, and then leaves a heat map."""
-
+def judge(target, run, record, require_right):
     def judge_outputs(case, outputs, arguments):
         criterion = run.options["compare"] or "strict"
         result = mla.compare(outputs, arguments, criterion, tile_size=target.model.key_block)
@@ -84,11 +129,7 @@ def judge(target, run, record, artefacts):
         metrics = {key: v if math.isfinite(v) else str(v) for key, v in result.metrics.items()}
         dtype = str(arguments["q"].dtype).removeprefix("torch.")
         record(mode=case.meta_call().mode, dtype=dtype, **metrics)
-        if not result and result.row_errors is not None:
-            picture = mla.heat_map(result.row_errors, case.name)
-            (artefacts / "errors.svg").write_text(picture, encoding="utf-8")
-        if not result:
-            raise AssertionError(result.summary)
+        require_right(result, case.name)
         return result
 
     return judge_outputs

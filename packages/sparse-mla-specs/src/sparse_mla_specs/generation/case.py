@@ -16,7 +16,7 @@ from sparse_mla_specs.generation.relations import check_related
 from sparse_mla_specs.generation.storage import LARGE_POOL_BYTES, untouched_zeros
 from sparse_mla_specs.limits import DEFAULT_MEMORY_LIMIT, format_size
 from sparse_mla_specs.spec.call import Call
-from sparse_mla_specs.spec.chips import find_chip
+from sparse_mla_specs.spec.chips import chip_of_soc, find_chip
 from sparse_mla_specs.spec.selection import select_keys
 from sparse_mla_specs.spec.signature import HEAD_DIM, LENGTH_TENSORS, NO_MASK
 from sparse_mla_specs.spec.validation import check_structure
@@ -83,6 +83,15 @@ class Case:
             return self
         left, right = find_chip(chip).unused_window
         return self.with_attributes(ori_win_left=left, ori_win_right=right)
+
+    def why_not_on(self, chip: str) -> str | None:
+        """Return why the case itself says that it is not for a chip, if it does."""
+        excluded = [soc[1:] for soc in self.soc_series if soc.startswith("-")]
+        included = [soc for soc in self.soc_series if not soc.startswith("-")]
+        left_out = included and chip not in map(chip_of_soc, included)
+        if left_out or chip in map(chip_of_soc, excluded):
+            return f"soc_series {self.soc_series} leaves out {find_chip(chip).title}"
+        return self.unsupported
 
     def meta_call(self) -> Call:
         """Return the call with meta tensors, for the rules that read shapes only."""

@@ -44,10 +44,7 @@ def copy_rows_read(keys: Keys, device: torch.device) -> Tensor:
     """Copy the parts of a pool that some query reads. The rest of the copy is zero."""
     pool = keys.pool.kv
     source = whole_storage(pool)
-    if device.type == "cpu":
-        copy = untouched_zeros(len(source), pool.dtype)
-    else:
-        copy = torch.zeros(len(source), dtype=pool.dtype, device=device)
+    copy = _zeros(len(source), pool.dtype, device)
     addresses = keys.storage.address(keys.rows_read())
     starts = int(pool.storage_offset()) + addresses * keys.storage.view.stride(0)
     chunks = np.union1d(starts // _CHUNK_ELEMENTS, (starts + HEAD_DIM - 1) // _CHUNK_ELEMENTS)
@@ -55,3 +52,22 @@ def copy_rows_read(keys: Keys, device: torch.device) -> Tensor:
         span = slice(chunk * _CHUNK_ELEMENTS, (chunk + 1) * _CHUNK_ELEMENTS)
         copy[span].copy_(source[span])
     return copy.as_strided(pool.shape, pool.stride(), pool.storage_offset())
+
+
+def copy_pages(pool: Tensor, table: Tensor, device: torch.device) -> Tensor:
+    """Copy the pages that a block table names. The rest of the copy is zero."""
+    source = whole_storage(pool)
+    copy = _zeros(len(source), pool.dtype, device)
+    page_elements = 1 + sum(
+        (size - 1) * stride for size, stride in zip(pool.shape[1:], pool.stride()[1:], strict=True)
+    )
+    for page in table[table >= 0].unique().tolist():
+        start = int(pool.storage_offset()) + page * pool.stride(0)
+        copy[start : start + page_elements].copy_(source[start : start + page_elements])
+    return copy.as_strided(pool.shape, pool.stride(), pool.storage_offset())
+
+
+def _zeros(elements: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    if device.type == "cpu":
+        return untouched_zeros(elements, dtype)
+    return torch.zeros(elements, dtype=dtype, device=device)

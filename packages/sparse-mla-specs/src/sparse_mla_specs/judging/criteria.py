@@ -35,7 +35,7 @@ class Comparison:
 
 
 def as_tensor(value: Array) -> Tensor:
-    """View a NumPy array as a tensor. NumPy knows bfloat16 only by name."""
+    """View a NumPy array as a tensor. NumPy knows bfloat16 and FP8 only by name."""
     if isinstance(value, Tensor):
         return value.detach()
     array = np.asarray(value)
@@ -43,6 +43,8 @@ def as_tensor(value: Array) -> Tensor:
         array = array.copy()
     if array.dtype.name == "bfloat16":
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+    if array.dtype.name == "float8_e4m3fn":
+        return torch.from_numpy(array.view(np.uint8)).view(torch.float8_e4m3fn)
     return torch.from_numpy(array)
 
 

@@ -106,12 +106,12 @@ def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool)
             want, want_lse = softmax.attend(queries)
             bounds = softmax.bounds(want, want_lse)
             spread[tokens] = softmax.effective_keys()
-            error = _error(out[tokens], want)
-            ratios[0, tokens] = _ratio(error, bounds.element).amax(-1)
-            ratios[1, tokens] = _ratio(_rms(error), bounds.row)[..., 0]
+            error = absolute_error(out[tokens], want)
+            ratios[0, tokens] = over_bound(error, bounds.element).amax(-1)
+            ratios[1, tokens] = over_bound(_rms(error), bounds.row)[..., 0]
             if lse is not None:
-                lse_error = _error(lse[tokens], want_lse[..., None])
-                ratios[2, tokens] = _ratio(lse_error, bounds.lse)[..., 0]
+                lse_error = absolute_error(lse[tokens], want_lse[..., None])
+                ratios[2, tokens] = over_bound(lse_error, bounds.lse)[..., 0]
 
     share_out(query_groups(pools, call.heads), measure)
     metrics = dict(zip(CHECKS, ratios.amax((1, 2)).tolist(), strict=True))
@@ -134,18 +134,20 @@ def compare_strictly(call: Call, out: Tensor, lse: Tensor | None, lenient: bool)
         bounds = Bounds(*(bound[0, head] for bound in softmax.bounds(*exact)))
         want, want_lse = exact[0][0, head], exact[1][0, head, None]
     if check == "lse" and lse is not None:
-        finding = _worst_element("softmax_lse", lse[token, head], want_lse, bounds.lse)
+        finding = worst_element("softmax_lse", lse[token, head], want_lse, bounds.lse)
     elif check == "row":
-        error = _rms(_error(out[token, head], want)).item()
+        error = _rms(absolute_error(out[token, head], want)).item()
         finding = f"attn_out has an RMS error of {error:.3g} (allowed: {bounds.row.item():.3g})"
     else:
-        finding = _worst_element("attn_out[{}]", out[token, head], want, bounds.element)
+        finding = worst_element("attn_out[{}]", out[token, head], want, bounds.element)
     count = f"{int((rows > 1).sum())} of {rows.numel()} rows are wrong"
     return Comparison(False, f"{name_row(call, token, head)}: {finding}; {count}", metrics, rows)
 
 
 def why_inconclusive(result: Comparison) -> str | None:
     """Return why a pass under the strict criterion proves little, if it does."""
+    if result.metrics.get("lists_with_a_choice") == 0:
+        return "these inputs cannot tell right scores from wrong ones: every list takes all keys"
     keys = result.metrics.get("effective_keys", math.inf)
     if keys >= _FEWEST_EFFECTIVE_KEYS:
         return None
@@ -155,8 +157,8 @@ def why_inconclusive(result: Comparison) -> str | None:
     )
 
 
-def _worst_element(label: str, got: Tensor, want: Tensor, bound: Tensor) -> str:
-    at = int(_ratio(_error(got, want), bound).argmax())
+def worst_element(label: str, got: Tensor, want: Tensor, bound: Tensor) -> str:
+    at = int(over_bound(absolute_error(got, want), bound).argmax())
     values = f"is {got[at]:.7g} instead of {want[at]:.7g}"
     return f"{label.format(at)} {values} (allowed error: {bound[at]:.3g})"
 
@@ -166,7 +168,7 @@ def _rms(values: Tensor) -> Tensor:
     return rms
 
 
-def _error(got: Tensor, want: Tensor) -> Tensor:
+def absolute_error(got: Tensor, want: Tensor) -> Tensor:
     """NaN and infinity are no error where the inputs produce them, and infinite elsewhere."""
     error = (got.double() - want).abs_()
     if not error.sum().isfinite():
@@ -174,7 +176,7 @@ def _error(got: Tensor, want: Tensor) -> Tensor:
     return error
 
 
-def _ratio(error: Tensor, bound: Tensor) -> Tensor:
+def over_bound(error: Tensor, bound: Tensor) -> Tensor:
     ratio = error / bound
     if ratio.sum().isnan():
         ratio = ratio.nan_to_num_(math.inf, math.inf).masked_fill_(error == 0, 0)

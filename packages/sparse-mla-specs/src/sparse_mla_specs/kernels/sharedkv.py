@@ -5,7 +5,6 @@ It has one KV length for each sequence, and derives the compressed length and th
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,16 +13,44 @@ from torch import Tensor
 
 from sparse_mla_specs.scheduling.metadata import metadata_arguments
 from sparse_mla_specs.spec.call import Call
-from sparse_mla_specs.spec.chips import Rule
+from sparse_mla_specs.spec.chips import Chip, Rule, first_broken
 from sparse_mla_specs.spec.geometry import Geometry
-from sparse_mla_specs.spec.signature import CAUSAL, NO_MASK, PAGED
+from sparse_mla_specs.spec.signature import (
+    CAUSAL,
+    NO_MASK,
+    OLDEST_RELEASE,
+    PAGED,
+    PHYSICAL_INDICES,
+    WINDOW,
+)
+from sparse_mla_specs.spec.validation import check_integer
 
 NAME = "sparse_attn_sharedkv"
 PAGED_LAYOUT = "PA_ND"
 
-# From its README and tiling checks in vllm-ascend. The rules of Atlas A2 and A3 apply as well.
+
+def _is_draft_step(call: Call) -> bool:
+    return (
+        call.mode == "ORI_SPARSE"
+        and call.pools[0].physical
+        and (call.ori_mask_mode, call.layout_q) == (WINDOW, "TND")
+        and call.ori_topk_length is None
+    )
+
+
+# From its README and tiling checks in vllm-ascend.
 RULES: tuple[Rule, ...] = (
-    ("the mode must be SWA, HCA or CSA", lambda call: call.ori_sparse_indices is None),
+    (
+        "an ori list must hold pool rows, under mask 4 and TND, without cmp_kv or a top-k length",
+        lambda call: call.ori_sparse_indices is None or _is_draft_step(call),
+    ),
+    (
+        "an ori list must have a multiple of 128 slots, up to 2048",
+        lambda call: (
+            call.ori_sparse_indices is None
+            or call.ori_sparse_indices.shape[-1] in range(128, 2049, 128)
+        ),
+    ),
     ("KV must be paged", lambda call: call.paged),
     ("the number of heads must be a multiple of 4", lambda call: call.heads % 4 == 0),
 )
@@ -31,6 +58,7 @@ _UNCHANGED = (
     "q",
     "ori_kv",
     "cmp_kv",
+    "ori_sparse_indices",
     "cmp_sparse_indices",
     "ori_block_table",
     "cmp_block_table",
@@ -45,6 +73,29 @@ _UNCHANGED = (
     "layout_q",
     "return_softmax_lse",
 )
+_UNCHANGED_FOR_METADATA = (
+    "num_heads_q",
+    "num_heads_kv",
+    "head_dim",
+    "cu_seqlens_q",
+    "batch_size",
+    "max_seqlen_q",
+    "cmp_topk",
+    "cmp_ratio",
+    "ori_mask_mode",
+    "ori_win_left",
+    "ori_win_right",
+    "layout_q",
+    "has_ori_kv",
+    "has_cmp_kv",
+)
+
+
+def broken_rule(call: Call, chip: Chip) -> str | None:
+    """The chip's rules apply as well, except to a draft step, which only this operator has."""
+    if rule := first_broken(RULES, call):
+        return f"{NAME}: {rule}"
+    return None if _is_draft_step(call) else chip.broken_rule(call, OLDEST_RELEASE)
 
 
 def inexpressible_lengths(call: Call) -> str | None:
@@ -73,9 +124,12 @@ def to_sharedkv(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def from_sharedkv(seqused_kv: Tensor, **keywords: Any) -> dict[str, Any]:
     """Translate back, so that the tiled kernel can stand for this operator."""
     arguments = keywords | {"seqused_ori_kv": seqused_kv, "layout_kv": PAGED}
+    if keywords.get("ori_sparse_indices") is not None:
+        arguments["topk_value_mode"] = PHYSICAL_INDICES
     if keywords.get("cmp_kv") is None:
         return arguments | {"cmp_mask_mode": NO_MASK}
-    ratio = keywords["cmp_ratio"]
+    ratio = keywords.get("cmp_ratio", 0)
+    check_integer("cmp_ratio", ratio, 1, 128)
     derived = {"seqused_cmp_kv": seqused_kv // ratio, "cmp_residual_kv": seqused_kv % ratio}
     return arguments | derived
 
@@ -90,29 +144,13 @@ def adapt(operator: Callable[..., Any]) -> Callable[..., Any]:
     return adapted
 
 
-def load_operator() -> Callable[..., Any]:
-    if not hasattr(torch.ops._C_ascend, f"npu_{NAME}"):
-        importlib.import_module("vllm_ascend.utils").enable_custom_op()
-    operator: Callable[..., Any] = torch.ops._C_ascend.npu_sparse_attn_sharedkv
-    return operator
-
-
-def schedule(arguments: Mapping[str, Any], device: torch.device) -> Tensor:
-    """Run its metadata operator, for the arguments of `sparse_flash_mla`."""
+def metadata_keywords(arguments: Mapping[str, Any], device: torch.device) -> dict[str, Any]:
+    """Return its metadata operator's keywords, for the arguments of `sparse_flash_mla`."""
     wanted = metadata_arguments(arguments)
-    offsets = wanted["cu_seqlens_q"]
-    unchanged = ("batch_size", "max_seqlen_q", "cmp_topk", "cmp_ratio", "ori_mask_mode")
-    unchanged_too = ("ori_win_left", "ori_win_right", "layout_q", "has_ori_kv", "has_cmp_kv")
-    metadata: Tensor = torch.ops._C_ascend.npu_sparse_attn_sharedkv_metadata(
-        wanted["num_heads_q"],
-        wanted["num_heads_kv"],
-        wanted["head_dim"],
-        cu_seqlens_q=None if offsets is None else offsets.to(device),
-        seqused_kv=wanted["seqused_ori_kv"].to(device),
-        max_seqlen_kv=wanted["max_seqlen_ori_kv"],
-        cmp_mask_mode=CAUSAL,
-        layout_kv=PAGED_LAYOUT,
-        device=str(device),
-        **{name: wanted[name] for name in (*unchanged, *unchanged_too)},
-    )
-    return metadata
+    return {name: wanted[name] for name in _UNCHANGED_FOR_METADATA} | {
+        "seqused_kv": wanted["seqused_ori_kv"],
+        "max_seqlen_kv": wanted["max_seqlen_ori_kv"],
+        "cmp_mask_mode": CAUSAL,
+        "layout_kv": PAGED_LAYOUT,
+        "device": str(device),
+    }

@@ -19,12 +19,14 @@ from accel_testkit import CannotRun, Run, Stack, UsageError
 from sparse_mla_specs.generation.case import Case
 from sparse_mla_specs.generation.storage import copy_rows_read, copy_with_strides, is_large
 from sparse_mla_specs.kernels import sharedkv
+from sparse_mla_specs.kernels.namespaces import find_operators
 from sparse_mla_specs.kernels.tiled import tiled_sparse_flash_mla
 from sparse_mla_specs.kernels.vendor import PACKAGE, import_vendor_package, vendor_metadata
+from sparse_mla_specs.operators.table import OPERATORS
 from sparse_mla_specs.reference.threads import single_threaded
 from sparse_mla_specs.scheduling.metadata import metadata_arguments, sparse_flash_mla_metadata
 from sparse_mla_specs.spec.call import Call
-from sparse_mla_specs.spec.chips import CHIPS, Chip, chip_of_soc, first_broken
+from sparse_mla_specs.spec.chips import CHIPS, Chip, chip_of_soc
 from sparse_mla_specs.spec.selection import select_keys
 from sparse_mla_specs.spec.signature import CANN_9_1_RELEASE, LATEST_RELEASE, OLDEST_RELEASE
 
@@ -51,16 +53,11 @@ class Target:
 
     def refusal(self, case: Case) -> str | None:
         """Return why the case is not for this chip, if it is not."""
-        if case.unsupported:
-            return case.unsupported
-        excluded = [soc[1:] for soc in case.soc_series if soc.startswith("-")]
-        included = [soc for soc in case.soc_series if not soc.startswith("-")]
-        left_out = included and self.chip not in map(chip_of_soc, included)
-        if left_out or self.chip in map(chip_of_soc, excluded):
-            return f"soc_series {case.soc_series} leaves out {self.model.title}"
+        if reason := case.why_not_on(self.chip):
+            return reason
         call = case.meta_call()
-        if self.is_sharedkv and (rule := first_broken(sharedkv.RULES, call)):
-            return f"{sharedkv.NAME}: {rule}"
+        if self.is_sharedkv:
+            return sharedkv.broken_rule(call, self.model)
         return self.model.broken_rule(call, self.release)
 
     def with_split_rows(self, split_rows: bool) -> Target:
@@ -129,7 +126,7 @@ def choose_target(run: Run) -> Target:
     release = options.get("release") or (OLDEST_RELEASE if is_sharedkv else _release_of(run.stack))
     if run.device == "npu":
         device = torch.device("npu", run.card)
-        chip, cube_cores = _identify_card(run)
+        chip, cube_cores = identify_card(run)
     else:
         # In a rehearsal, the host form stands for the simulated node's chip.
         named = options["chip"] or chip_of_soc(run.stack.chip)
@@ -150,9 +147,10 @@ def choose_target(run: Run) -> Target:
         if is_sharedkv:
             keywords = sharedkv.from_sharedkv(**keywords)
         with single_threaded():
-            return tiled_sparse_flash_mla(q, chip=chip, release=release, **keywords)
+            rules = None if is_sharedkv else release
+            return tiled_sparse_flash_mla(q, chip=chip, release=rules, **keywords)
 
-    operator = _load_function(options["op"]) if options["op"] else tiled
+    operator = load_function(options["op"]) if options["op"] else tiled
     if is_sharedkv:
         operator = sharedkv.adapt(operator)
     name = options["op"] or "the tiled CPU implementation"
@@ -168,23 +166,17 @@ def _release_of(stack: Stack) -> str:
 
 
 def sharedkv_target(device: torch.device, chip: str, cube_cores: int) -> Target:
-    try:
-        operator = sharedkv.adapt(sharedkv.load_operator())
-    except Exception as error:
-        raise CannotRun(
-            f"cannot load {sharedkv.NAME}: {type(error).__name__}: {error}. "
-            "Install vllm-ascend with its custom operators, and unset VLLM_BATCH_INVARIANT."
-        ) from error
-    schedule = partial(sharedkv.schedule, device=device)
+    homes = OPERATORS[sharedkv.NAME].homes
+    if not (present := find_operators(homes, needs_metadata=True)):
+        raise CannotRun(f"{sharedkv.NAME} is none of torch.ops.{', '.join(homes)} on this node")
+    found = present[0]
+
+    def schedule(arguments: Arguments) -> Tensor:
+        return found.schedule(sharedkv.metadata_keywords(arguments, device), device)
+
+    operator = sharedkv.adapt(found.function())
     return Target(
-        "vllm_ascend",
-        device,
-        chip,
-        cube_cores,
-        operator,
-        schedule,
-        is_sharedkv=True,
-        is_vendors=True,
+        str(found), device, chip, cube_cores, operator, schedule, is_sharedkv=True, is_vendors=True
     )
 
 
@@ -203,7 +195,7 @@ def vendor_target(device: torch.device, chip: str, cube_cores: int) -> Target:
     return Target(PACKAGE, device, chip, cube_cores, operator, schedule, is_vendors=True)
 
 
-def _identify_card(run: Run) -> tuple[str, int]:
+def identify_card(run: Run) -> tuple[str, int]:
     card = importlib.import_module("torch_npu").npu.get_device_properties(run.card)
     chip = run.options["chip"] or chip_of_soc(card.name) or run.options.get("treat_as")
     if chip is None:
@@ -214,7 +206,7 @@ def _identify_card(run: Run) -> tuple[str, int]:
     return chip, getattr(card, "cube_core_num", 0) or CHIPS[chip].cube_cores
 
 
-def _load_function(reference: str) -> Callable[..., Any]:
+def load_function(reference: str) -> Callable[..., Any]:
     """Take `module:function` or `path/to/file.py:function`."""
     module, _, name = reference.rpartition(":")
     folder = os.getcwd()

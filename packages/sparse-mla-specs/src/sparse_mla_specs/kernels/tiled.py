@@ -207,15 +207,19 @@ class TiledKernel:
         return query.number >= self.query_length(query.sequence) or not self.tiles(query)
 
     def load(self, pool: Pool, sequence: int, positions: range | list[int]) -> Tensor:
+        return pool.kv[self.locate(pool, sequence, positions)][:, 0].float()
+
+    def locate(
+        self, pool: Pool, sequence: int, positions: range | list[int]
+    ) -> tuple[Tensor | int, ...]:
+        """Index the leading axes of the pool."""
         at = torch.tensor(positions)
         if self.call.paged:
             size = pool.kv.shape[1]
-            rows = pool.kv[self.page_ids(pool, sequence, at // size), at % size]
-        elif pool.cu_seqlens is not None:
-            rows = pool.kv[pool.cu_seqlens[sequence] + at]
-        else:
-            rows = pool.kv[sequence, at]
-        return rows[:, 0].float()
+            return self.page_ids(pool, sequence, at // size), at % size
+        if pool.cu_seqlens is not None:
+            return (pool.cu_seqlens[sequence] + at,)
+        return sequence, at
 
     def page_ids(self, pool: Pool, sequence: int, pages: Tensor) -> Tensor:
         return pages if pool.physical or pool.table is None else pool.table[sequence, pages]

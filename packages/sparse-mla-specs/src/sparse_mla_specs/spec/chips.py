@@ -7,7 +7,7 @@ at about 2e59b1530, which takes no ori list on an Atlas.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from sparse_mla_specs.errors import ArgumentError, require
@@ -139,6 +139,9 @@ class Chip:
 
     def cores_per_block(self, heads: int) -> int:
         return 2 if heads > (self.pairs_above_heads or heads) else 1
+
+    def first_unmet(self, rules: Mapping[str, bool]) -> str | None:
+        return next((f"{self.title}: {rule}" for rule, holds in rules.items() if not holds), None)
 
     def broken_rule(self, call: Call, release: str = LATEST_RELEASE) -> str | None:
         """Return why this chip refuses a valid call, if it does. Only shapes are read."""

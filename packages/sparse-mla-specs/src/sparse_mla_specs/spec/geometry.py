@@ -96,7 +96,7 @@ class Geometry:
         residual = np.zeros(call.batch, np.int64)
         if call.cmp_residual_kv is not None:
             residual = _vector("cmp_residual_kv", call.cmp_residual_kv, call.batch)
-            _check_within("cmp_residual_kv", residual, ratio - 1, "below cmp_ratio")
+            check_within("cmp_residual_kv", residual, ratio - 1, "below cmp_ratio")
         if call.cmp_mask_mode == NO_MASK:
             return np.zeros_like(length), length
         uncompressed = length * ratio + residual[self.sequence]
@@ -111,7 +111,7 @@ class Geometry:
         require(len(stored) > self.token.max(initial=-1), name, "must have an entry for each query")
         in_use = np.zeros_like(stored)
         in_use[self.token] = stored[self.token]
-        _check_within(name, in_use, topk, "within the list")
+        check_within(name, in_use, topk, "within the list")
         return in_use[self.token]
 
 
@@ -120,7 +120,7 @@ def _vector(name: str, tensor: Tensor, size: int) -> Ints:
     return integers(tensor)
 
 
-def _check_within(name: str, values: Ints, limit: Ints | int, meaning: str) -> None:
+def check_within(name: str, values: Ints, limit: Ints | int, meaning: str) -> None:
     limits = np.broadcast_to(limit, values.shape)
     outside = (values < 0) | (values > limits)
     if outside.any():
@@ -156,5 +156,5 @@ def _extents(call: MetadataCall, operand: str) -> Extents:
     length = _vector(used_name, used, call.batch)
     paged = operand != "q" and call.layout_kv == PAGED
     room = "block table" if paged else "storage"
-    _check_within(used_name, length, capacity, f"within the sequence's {room}")
+    check_within(used_name, length, capacity, f"within the sequence's {room}")
     return Extents(start, length)

@@ -110,7 +110,7 @@ def _check_dtypes(call: Call) -> None:
             raise DtypeError(name, f"must be {wanted}, got {tensor.dtype}")
 
 
-def _check_shape(name: str, tensor: Tensor | None, *axes: int | str) -> None:
+def check_shape(name: str, tensor: Tensor | None, *axes: int | str) -> None:
     """An axis given as a word may have any size."""
     if tensor is None:
         return
@@ -128,13 +128,13 @@ def _check_present_only_when(name: str, tensor: Tensor | None, needed: bool, whe
 
 def _check_queries(call: Call) -> None:
     packed = call.layout_q == "TND"
-    _check_shape("q", call.q, *(("T",) if packed else ("B", "S")), "N", HEAD_DIM)
+    check_shape("q", call.q, *(("T",) if packed else ("B", "S")), "N", HEAD_DIM)
     require(call.heads <= MAX_HEADS, "q", f"must have 1 to {MAX_HEADS} heads, got {call.heads}")
     _check_present_only_when("cu_seqlens_q", call.cu_seqlens_q, packed, "layout_q is 'TND'")
-    _check_shape("cu_seqlens_q", call.cu_seqlens_q, "B + 1")
+    check_shape("cu_seqlens_q", call.cu_seqlens_q, "B + 1")
     require(call.batch, "cu_seqlens_q", "must have B + 1 entries, for at least one sequence")
-    _check_shape("seqused_q", call.seqused_q, call.batch)
-    _check_shape("sinks", call.sinks, call.heads)
+    check_shape("seqused_q", call.seqused_q, call.batch)
+    check_shape("sinks", call.sinks, call.heads)
 
 
 def _check_mode(call: Call) -> None:
@@ -148,20 +148,20 @@ def _check_mode(call: Call) -> None:
     if call.cmp_mask_mode == CAUSAL and call.cmp_ratio != 1:
         rule = "is required when cmp_mask_mode is 3 and cmp_ratio is not 1"
         require(call.cmp_residual_kv is not None, "cmp_residual_kv", rule)
-    _check_shape("cmp_residual_kv", call.cmp_residual_kv, call.batch)
+    check_shape("cmp_residual_kv", call.cmp_residual_kv, call.batch)
 
 
 def _check_storage(call: Call, pool: Pool) -> None:
     kv, table = f"{pool.name}_kv", f"{pool.name}_block_table"
     batch_axis = (call.batch,) if call.layout_kv == "BSND" else ()
-    _check_shape(kv, pool.kv, *batch_axis, *_KV_AXES[call.layout_kv], 1, HEAD_DIM)
+    check_shape(kv, pool.kv, *batch_axis, *_KV_AXES[call.layout_kv], 1, HEAD_DIM)
     packed = call.layout_kv == "TND"
     _check_present_only_when(f"cu_seqlens_{kv}", pool.cu_seqlens, packed, "layout_kv is 'TND'")
-    _check_shape(f"cu_seqlens_{kv}", pool.cu_seqlens, call.batch + 1)
-    _check_shape(f"seqused_{kv}", pool.seqused, call.batch)
+    check_shape(f"cu_seqlens_{kv}", pool.cu_seqlens, call.batch + 1)
+    check_shape(f"seqused_{kv}", pool.seqused, call.batch)
     if not pool.physical:
         _check_present_only_when(table, pool.table, call.paged, f"layout_kv is {PAGED!r}")
-    _check_shape(table, pool.table, call.batch, "max_pages")
+    check_shape(table, pool.table, call.batch, "max_pages")
     if not call.paged:
         return
     size = pool.kv.shape[1]
@@ -174,8 +174,8 @@ def _check_storage(call: Call, pool: Pool) -> None:
 def _check_list(call: Call, pool: Pool) -> None:
     indices, length = f"{pool.name}_sparse_indices", f"{pool.name}_topk_length"
     tokens = call.q.shape[:-2]
-    _check_shape(indices, pool.indices, *tokens, 1, "K")
-    _check_shape(length, pool.topk_length, *tokens, 1)
+    check_shape(indices, pool.indices, *tokens, 1, "K")
+    check_shape(length, pool.topk_length, *tokens, 1)
     if pool.indices is None:
         require(pool.topk_length is None, length, f"needs {indices}")
     elif pool.mask == NO_MASK:

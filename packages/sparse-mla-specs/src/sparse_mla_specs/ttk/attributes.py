@@ -26,6 +26,8 @@ _DTYPES = {
     "fp32": torch.float32,
     "float": torch.float32,
     "int32": torch.int32,
+    "int8": torch.int8,
+    "float8_e4m3fn": torch.float8_e4m3fn,
 }
 _SWITCHES = dict.fromkeys(("true", "1", "1.0", "yes", "y"), True)
 _SWITCHES |= dict.fromkeys(("false", "0", "0.0", "no", "n"), False)
@@ -75,9 +77,9 @@ def torch_names(attributes: Mapping[str, Any]) -> dict[str, Any]:
     return renamed
 
 
-def given_values(attributes: Mapping[str, Any]) -> dict[str, Any]:
+def given_values(attributes: Mapping[str, Any], names: Sequence[str] = TENSORS) -> dict[str, Any]:
     """Return the contents given as `<tensor>_values`, or under the tensor's own name."""
-    found = ((name, attributes.get(f"{name}_values", attributes.get(name))) for name in TENSORS)
+    found = ((name, attributes.get(f"{name}_values", attributes.get(name))) for name in names)
     return {name: values for name, values in found if values is not None}
 
 

@@ -6,7 +6,9 @@ import difflib
 import math
 import os
 import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +67,23 @@ def read_cases(
     a case whose `unsupported` says why. Of a workbook, the first sheet with a table is read unless
     `sheet` names another.
     """
+    return read_rows(path, sheet, REQUIRED, partial(_read_row, memory_limit=memory_limit))
+
+
+def read_rows(
+    path: str | os.PathLike[str],
+    sheet: str | None,
+    parameters: Sequence[str],
+    read_row: Callable[[Row, str], Case],
+) -> list[Case]:
+    """`parameters` are the columns that a parameter table needs. `read_row` also gets the name."""
     cases, problems = [], []
     lines: dict[str, int] = {}
-    for row in read_table(Path(path), (SHAPES, DTYPES, "attributes"), REQUIRED, sheet):
+    for row in read_table(Path(path), (SHAPES, DTYPES, "attributes"), parameters, sheet):
         try:
-            if (case := _read_row(row, memory_limit)) is None:
+            if not _is_enabled(row):
                 continue
+            case = read_row(row, _name(row))
             if lines.setdefault(case.name, row.line) != row.line:
                 if SHAPES in row.header:
                     raise BadCell(
@@ -90,7 +103,7 @@ def read_cases(
     return cases
 
 
-def _literal(row: Row, column: str, kinds: Any, described: str) -> Any:
+def literal_cell(row: Row, column: str, kinds: Any, described: str) -> Any:
     with blaming(column):
         value = parse_literal(row[column])
     if value is not None and not isinstance(value, kinds):
@@ -98,16 +111,17 @@ def _literal(row: Row, column: str, kinds: Any, described: str) -> Any:
     return value
 
 
-def _read_row(row: Row, memory_limit: int) -> Case | None:
+def _is_enabled(row: Row) -> bool:
     if any(row.cells[len(row.header) :]):
         counts = f"the row has {len(row.cells)} cells and the header {len(row.header)}"
         raise BadCell(row.header[-1], f"{counts}; put double quotes round cells with commas")
     if SHAPES not in row.header and column_name(row.cells[0]) in _TOTAL_LABELS:
         raise BadCell(row.header[0], f"{row.cells[0]!r} looks like a sum; delete or rename the row")
     with blaming("is_enabled"):
-        if not parse_switch(row["is_enabled"] or True):
-            return None
-    name = _name(row)
+        return parse_switch(row["is_enabled"] or True)
+
+
+def _read_row(row: Row, name: str, memory_limit: int) -> Case:
     if row["api_name"].lower() not in ("", TORCH_API, ACLNN_API.lower()):
         reason = f"the row is for {row['api_name'][:80]!r}, not for {TORCH_API} or {ACLNN_API}"
         return Case(name, {}, {}, unsupported=reason)
@@ -115,19 +129,19 @@ def _read_row(row: Row, memory_limit: int) -> Case | None:
         return Case(name, {}, {}, unsupported="inputs from manual_tensor_binaries are not read")
 
     if SHAPES in row.header:
-        tensors, attributes = _tensors(row), _attributes(row)
+        tensors, attributes = read_tensors(row, TENSORS), _attributes(row)
     else:
         tensors, attributes = expand_parameters(row)
         attributes |= _attributes(row)
     with blaming(RANGES):
-        ranges = given_ranges(_literal(row, RANGES, tuple | list, "a tuple of ranges"))
-    batch = {column: _literal(row, column, tuple | list, "a tuple") for column in BATCH_COLUMNS}
+        ranges = given_ranges(literal_cell(row, RANGES, tuple | list, "a tuple of ranges"))
+    batch = {column: literal_cell(row, column, tuple | list, "a tuple") for column in BATCH_COLUMNS}
     with blaming(SLICES):
         seeded_samples(batch)
     with blaming("attributes"):
         recipe = read_recipe(attributes | batch, ranges)
     own = {key: value for key, value in attributes.items() if key in ATTRIBUTES}
-    case = Case(name, tensors, own, recipe, _soc_series(row))
+    case = Case(name, tensors, own, recipe, soc_series(row))
     try:
         _check(row, case, attributes, memory_limit)
     except MemoryLimitError as error:
@@ -170,7 +184,7 @@ def _column_at_fault(case: Case, error: ArgumentError) -> str:
 def _attributes(row: Row) -> dict[str, Any]:
     attributes: dict[str, Any] = {}
     for column in ("attributes", *(f"attributes{number}" for number in range(1, 10))):
-        more = _literal(row, column, dict, "a dict") or {}
+        more = literal_cell(row, column, dict, "a dict") or {}
         with blaming(column):
             for key in more.keys() - _KNOWN_ATTRIBUTES:
                 # Cases carry other tools' attributes too, so only near misses are refused.
@@ -181,20 +195,23 @@ def _attributes(row: Row) -> dict[str, Any]:
     return attributes
 
 
-def _soc_series(row: Row) -> tuple[str, ...]:
+def soc_series(row: Row) -> tuple[str, ...]:
     if not row["soc_series"].startswith(("(", "[", "'", '"')):
         return tuple(word for word in row["soc_series"].replace(",", " ").split() if word != "None")
-    series = _literal(row, "soc_series", tuple | list | str, "a tuple of SoC names")
+    series = literal_cell(row, "soc_series", tuple | list | str, "a tuple of SoC names")
     return (series,) if isinstance(series, str) else tuple(map(str, series))
 
 
-def _slots(row: Row, column: str) -> list[Any]:
+def _slots(row: Row, column: str, count: int) -> list[Any]:
     """Return one entry for each input. The two outputs of an aclnn row are dropped."""
-    entries = list(_literal(row, column, tuple | list, "a tuple with an entry per tensor") or ())
-    is_short = len(entries) < len(TENSORS) and column not in (SHAPES, DTYPES)
-    if not is_short and len(entries) not in (len(TENSORS), len(TENSORS) + 2):
-        raise BadCell(column, f"must have 18 entries (20 for aclnn), got {len(entries)}")
-    return (entries + [None] * len(TENSORS))[: len(TENSORS)]
+    entries = list(
+        literal_cell(row, column, tuple | list, "a tuple with an entry per tensor") or ()
+    )
+    is_short = len(entries) < count and column not in (SHAPES, DTYPES)
+    if not is_short and len(entries) not in (count, count + 2):
+        wanted = f"{count} entries ({count + 2} for aclnn)"
+        raise BadCell(column, f"must have {wanted}, got {len(entries)}")
+    return (entries + [None] * count)[:count]
 
 
 def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
@@ -204,16 +221,18 @@ def _sizes(name: str, sizes: Any) -> tuple[int, ...]:
     return tuple(sizes)
 
 
-def _tensors(row: Row) -> dict[str, TensorSpec]:
-    columns = [_slots(row, column) for column in (SHAPES, DTYPES, STRIDES, OFFSETS, STORAGES)]
+def read_tensors(row: Row, names: Sequence[str]) -> dict[str, TensorSpec]:
+    columns = [
+        _slots(row, column, len(names)) for column in (SHAPES, DTYPES, STRIDES, OFFSETS, STORAGES)
+    ]
     # The suite sizes and fills the metadata itself.
     tensors = {
         name: _tensor(name, shape, *rest)
-        for name, shape, *rest in zip(TENSORS, *columns, strict=True)
+        for name, shape, *rest in zip(names, *columns, strict=True)
         if shape is not None and name != "metadata"
     }
-    if "q" not in tensors:
-        raise BadCell(SHAPES, "q: is required")
+    if names[0] not in tensors:
+        raise BadCell(SHAPES, f"{names[0]}: is required")
     return tensors
 
 

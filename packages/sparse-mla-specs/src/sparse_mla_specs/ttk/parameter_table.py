@@ -124,6 +124,30 @@ def expand_parameters(row: Row) -> tuple[dict[str, TensorSpec], dict[str, Any]]:
     return expansion.tensors, expansion.attributes
 
 
+def read_sizes(row: Row, **defaults: int) -> dict[str, int]:
+    """Read the table of an operator that needs only B, S1, S2 and the sizes with these defaults."""
+    sizes = dict(defaults)
+    for column in row.header:
+        text = unicodedata.normalize("NFKC", row[column]).strip("'\" ")
+        if text.lower() in ("", "none", "null", "nan"):
+            continue
+        if column in ("b", "s1", "s2", *defaults):
+            with blaming(column):
+                sizes[column] = _size(text)
+        elif _ALIASES.get(column, column) in _COLUMNS:
+            raise BadCell(
+                column, f"does not apply to this operator, which has {', '.join(defaults)}"
+            )
+        elif near := difflib.get_close_matches(column[:80], defaults, 1, cutoff=0.9):
+            raise BadCell(column, f"is not a parameter; did you mean {near[0]!r}?")
+    for column in ("b", "s1", "s2", *defaults):
+        if not sizes.get(column):
+            raise BadCell(column, "must be given, and at least 1")
+    if sizes["b"] > MAX_BATCH:
+        raise BadCell("b", f"must be at most {MAX_BATCH}")
+    return sizes
+
+
 def _parameters(row: Row) -> dict[str, Any]:
     given: dict[str, Any] = {}
     for column in row.header:

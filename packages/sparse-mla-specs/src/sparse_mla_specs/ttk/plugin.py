@@ -44,10 +44,33 @@ class SparseFlashMlaMetadataSpec:
     customize_inputs = staticmethod(_hook("metadata_inputs", "customize_inputs"))
 
 
+class _OperatorSpec:
+    def __init_subclass__(cls, operator: str) -> None:
+        hooks = _hook("operator_hooks", "OperatorHooks")(operator)
+        for name in ("golden", "customize_inputs", "npu_preprocess", "compare"):
+            setattr(cls, name, staticmethod(getattr(hooks, name)))
+
+
+class IndexerSpec(_OperatorSpec, operator="quant_lightning_indexer"): ...
+
+
+class CompressorSpec(_OperatorSpec, operator="compressor"): ...
+
+
+class KvQuantSharedKvSpec(_OperatorSpec, operator="kv_quant_sparse_attn_sharedkv"): ...
+
+
+class MixedQuantSpec(_OperatorSpec, operator="mixed_quant_sparse_flash_mla"): ...
+
+
 # TTK reads this from the source, so it must stay a literal. It is last because it replaces the
 # module's own `__spec__`, which imports consult.
 __spec__ = {  # type: ignore[assignment]
     "torch.ops.cann_ops_transformer.sparse_flash_mla": "SparseFlashMlaSpec",
     "torch.ops.cann_ops_transformer.sparse_flash_mla_metadata": "SparseFlashMlaMetadataSpec",
     "aclnnSparseFlashMla": "AclnnSparseFlashMlaSpec",
+    "torch.ops._C_ascend.npu_vllm_quant_lightning_indexer": "IndexerSpec",
+    "torch.ops._C_ascend.compressor": "CompressorSpec",
+    "torch.ops._C_ascend.npu_kv_quant_sparse_attn_sharedkv": "KvQuantSharedKvSpec",
+    "torch.ops.cann_ops_transformer.mixed_quant_sparse_flash_mla": "MixedQuantSpec",
 }

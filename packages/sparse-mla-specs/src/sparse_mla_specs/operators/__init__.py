@@ -1,0 +1,1 @@
+"""The operators of a served layer, beside `sparse_flash_mla`: a folder and a table row each."""

@@ -1,0 +1,1 @@
+"""Attention as servers call it: other signatures, and caches in FP8."""

@@ -1,0 +1,1 @@
+"""The compressor, which folds every `cmp_ratio` tokens into one key."""

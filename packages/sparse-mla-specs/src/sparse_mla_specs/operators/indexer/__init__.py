@@ -1,0 +1,1 @@
+"""The quantised lightning indexer, which picks the compressed keys that a query attends to."""
