@@ -91,7 +91,7 @@ def test_suppressions_silence_what_they_name(simulator, tmp_path, entry, status)
         (b"\nraces: a.py # why", "line 2: 'races' is not a kind"),
         (b"#" * 2**23, "longer than the limit"),
     ],
-    ids=["no reason", "kind", "encoding", "size"],
+    ids=["no reason", "kind", "size"],
 )
 def test_a_bad_file_of_suppressions_names_the_cause(tmp_path, content, cause):
     (tmp_path / "known.txt").write_bytes(content)
