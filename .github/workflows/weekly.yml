@@ -16,6 +16,7 @@ jobs:
       matrix:
         session:
           - card-faults
+          - collective-faults
           - graph-faults
           - hook-faults
           - inductor-faults

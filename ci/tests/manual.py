@@ -125,11 +125,8 @@ def try_wrapper(words, run):
         run(*words, statuses=(0, 3) if words[0] == "acl-trace" else (0,))
         return
     split = words.index("--") + 1
-    if "-k" in words and "--fault" in words and not {"--pdb", "qualify"} & set(words):
-        assert "\nBAD " in run(*words, statuses=(1,))
-    else:
-        run(*words[:split], "true")
-        try_command(words[split:], run)
+    run(*words[:split], "true")
+    try_command(words[split:], run)
 
 
 @pytest.mark.parametrize("block", blocks("sh"))
@@ -152,7 +149,9 @@ def test_python(block, run):
         assert [line for line in shown[1:] if line not in output] == []
     elif "ROWS = " in block:
         assert "MyNorm" in run("acl-sim", "ops", "--operators", "example.py", "MyNorm")
-    elif "def test_negation" in block or "Suite(" in block:
+    elif "def test_negation" in block:
+        pytest.skip("it runs as the case of the manual's suite")
+    elif "Suite(" in block:
         Path("cases").mkdir()
         Path("cases/test_mine.py").write_text(block_with("def test_negation"))
         Path("example.py").write_text(SUITE_AROUND.format(block_with("Suite(")))

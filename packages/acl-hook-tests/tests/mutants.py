@@ -41,7 +41,7 @@ SLICER_FAULTS = {
     "completes_early": "complete_means_done",
     "keeps_pages_asleep": "sleeps_and_wakes",
 }
-# Each costs several start-ups of torch, so they are left to all_mutants.py.
+# Each costs a start-up of torch or several, so they are left to all_mutants.py.
 SLOW = {
     "resolves_at_load",
     "needs_main_thread",
@@ -54,6 +54,13 @@ SLOW = {
     "sums_over_cards",
     "misspells_its_symbol",
     "lookups_ignore_preload",
+    "reports_stale_figure",
+    "forgets_virtual_memory",
+    "charges_refusals",
+    "gives_two_totals",
+    "counts_too_many_cards",
+    "gives_physical_id",
+    "keeps_pages_asleep",
 }
 # torch_npu then resolves as it did before it knew of preloads.
 HIDES_PRELOAD = """
