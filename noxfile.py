@@ -116,7 +116,7 @@ def add_package_session(package: Package) -> None:
             run_tests(session, package)
 
     run.__doc__ = f"Run {package.command}." if package.command else f"Test {package.name}."
-    nox.session(name=package.session)(run)
+    nox.session(name=package.session, default=not package.is_long)(run)
 
 
 def run_tests(session: nox.Session, package: Package) -> None:
@@ -137,6 +137,15 @@ for each in PACKAGES:
     add_package_session(each)
     for script_name, script_path in each.scripts.items():
         add_script_session(each, script_name, script_path)
+
+
+@nox.session
+@nox.parametrize("name", for_each(lambda package: package.is_long))
+def quick(session: nox.Session, name: str) -> None:
+    """Run the quick level of a suite whose standard level takes minutes."""
+    package = all_packages()[name]
+    environment = package_environment(session, package, testing=False)
+    environment.run(str(package.command), "--level", "quick", *session.posargs)
 
 
 @nox.session

@@ -34,12 +34,14 @@ class Package:
     test_extras: list[str]
     scripts: dict[str, Path]
     """Opt-in sessions, by name."""
+    is_long: bool
+    """A bare `nox` runs only the quick level of its suite."""
     smoke: list[str]
     """The command that shows an installation to work."""
 
     @property
     def sessions(self) -> list[str]:
-        """Those of a bare `nox` that belong to this package."""
+        """Those that a change in this package calls for."""
         sessions = [self.session]
         if self.command:
             sessions.append(f"tests({self.session})")
@@ -80,6 +82,7 @@ def read_package(folder: Path) -> Package:
         build_requirements=document["build-system"]["requires"],
         test_extras=settings.get("test-extras", []),
         scripts={name: folder / path for name, path in settings.get("scripts", {}).items()},
+        is_long=settings.get("long", False),
         smoke=shlex.split(settings.get("smoke", _default_smoke(project["name"], command))),
     )
 

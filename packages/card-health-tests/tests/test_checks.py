@@ -77,7 +77,7 @@ def test_the_sweep_gives_the_offset_and_both_values():
     assert sweep.bad_words(pattern) == []
     sweep._chunks[1][2, 3] = 7
     assert sweep.bad_words(pattern) == [
-        f"offset {6 * ROW_BYTES + 24:#x} holds {7:#018x} for {6:#018x}"
+        f"offset {6 * ROW_BYTES + 24:#x} holds {7:#018x} for {6 << 32 | 6:#018x}"
     ]
 
 
