@@ -38,7 +38,9 @@ def outcomes(simulator):
     def run(name, chip, compatible):
         # The task queue would not survive the first sample that is refused.
         variables = {"TASK_QUEUE_ENABLE": "0", "TORCH_NPU_USE_COMPATIBLE_IMPL": compatible}
-        return simulator.outcome(name, "--no-check", "--soc", chip, **variables)
+        # A 950 fills by index with another operator before CANN 9.1.
+        cann = ["--cann", "9.0.0"] if (name, chip) == ("beyond_opinfo.py", "950") else []
+        return simulator.outcome(name, "--no-check", "--soc", chip, *cann, **variables)
 
     with ThreadPoolExecutor(2) as pool:
         return dict(zip(RUNS, pool.map(run, *zip(*RUNS, strict=True)), strict=True))

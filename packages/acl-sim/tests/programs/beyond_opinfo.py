@@ -235,6 +235,7 @@ def check_rare_forms():
 
     same("coalesce", coalesced, torch.tensor([[1, 0, 1], [0, 1, 0]]), x)
     same("lerp", lambda x, y: x.lerp_(y, 0.3), x, y)
+    same("index_fill_", lambda x, index: x.index_fill_(1, index, 7), x, torch.tensor([0, 1]))
     wide = torch.randn(1, 33 * 2000)  # torch_npu fuses only many parts of long rows
     same(
         "split",
