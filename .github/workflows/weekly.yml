@@ -25,6 +25,7 @@ jobs:
           - releases
           - rocshmem-faults
           - rocshmem-matrix
+          - sanitizers
           - vllm
     runs-on: ubuntu-24.04
     timeout-minutes: 300

@@ -10,19 +10,20 @@ from npu_inductor_tests.suite import KNOWN_DEFECTS
 
 
 @pytest.mark.parametrize(
-    "setting",
+    ("setting", "status"),
     [
-        {"NPU_INDUCTOR_FALLBACK_LIST": "aten.gather"},
-        {"prefix": [sys.executable, "-m", "acl_sim", "run", "--soc", "Ascend910B", "--"]},
+        ({"NPU_INDUCTOR_FALLBACK_LIST": "aten.gather"}, 3),
+        # On this chip that is what the suite expects.
+        ({"prefix": [sys.executable, "-m", "acl_sim", "run", "--soc", "Ascend910B", "--"]}, 0),
     ],
     ids=["fallback-list", "910B"],
 )
-def test_gather_says_fallback_where_aten_does_the_work(suite, setting):
+def test_gather_says_fallback_where_aten_does_the_work(suite, setting, status):
     done = suite("--device", "sim", "--level", "quick", "-k", "4x33 or 10x5x8", **setting)
     assert {(case["verdict"], case["reason"]) for case in done.cases} == {
         ("fallback", "right, but the generated code calls aten.gather")
     }
-    assert done.returncode == 3
+    assert done.returncode == status
 
 
 def test_the_cpu_back_end_accepts_minus_one(suite, tmp_path):

@@ -1,7 +1,8 @@
-"""Runs the runtime's own tests under the sanitizers."""
+"""Runs the runtime's own tests under the sanitizers. `nox -s sanitizers` runs this."""
 
 import platform
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -47,3 +48,7 @@ def test_the_core_is_clean(programs, sanitizer, schedule):
     assert (done.returncode, done.stdout) == (66, "all passed\n"), done.stderr
     assert "Sanitizer" not in done.stderr
     assert "acl-sim: race" not in done.stderr
+
+
+if __name__ == "__main__":
+    sys.exit(pytest.main(["-q", __file__, *sys.argv[1:]]))
