@@ -1,4 +1,4 @@
-// What the runtime's own tests share. test_core.py compiles them with it, under each sanitizer.
+// What the runtime's own tests share. sanitized_core.py compiles them with it.
 #pragma once
 
 #include <atomic>
