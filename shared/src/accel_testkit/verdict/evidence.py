@@ -37,14 +37,18 @@ class Evidence:
         self.peers = Peers(self.table)
         self.outliers, self.speed_plots = slower_than_peers(self.table.runs)
         self.odd_answers = _odd_answers(self.table)
-        sick = [
-            Subject(run.node, each.card)
-            for run in self.table.runs
-            for each in run.health
-            if each.state == "faulty" and each.card is not None
-        ]
+        faulty = (part for each in self.health_findings("faulty") for part in each.subjects)
+        sick = [part for part in faulty if not part.is_node]
         sick += [card for odd in self.odd_answers if odd.is_outvoted for card in odd.subjects]
         self.blamer = Blamer(self.table, self.peers, sick)
+
+    def health_findings(self, state: str) -> list[Finding]:
+        return [
+            Finding([Subject(run.node, each.card)], each.evidence, each.action, rule=each.rule)
+            for run in self.table.runs
+            for each in run.health
+            if each.state == state
+        ]
 
     def bad_parts_within(self, subject: Subject) -> Sequence[Subject]:
         return self.blamer.bad_parts_of(subject.node) if subject.is_node else ()

@@ -103,12 +103,8 @@ def odd_answer(evidence: Evidence) -> Iterator[Finding]:
         yield Finding([part], text, _action_on(part))
 
 
-def card_health(evidence: Evidence) -> Iterator[Finding]:
-    for run in evidence.table.runs:
-        for each in run.health:
-            if each.state == "faulty":
-                subject = Subject(run.node, each.card)
-                yield Finding([subject], each.evidence, each.action, rule=each.rule)
+def card_health(evidence: Evidence) -> list[Finding]:
+    return evidence.health_findings("faulty")
 
 
 def slow(evidence: Evidence) -> Iterator[Finding]:

@@ -272,9 +272,5 @@ def stale(evidence: Evidence) -> Iterator[Finding]:
             yield Finding([Subject(run.node)], text)
 
 
-def health_unknown(evidence: Evidence) -> Iterator[Finding]:
-    for run in evidence.table.runs:
-        for each in run.health:
-            if each.state == "unknown":
-                subject = Subject(run.node, each.card)
-                yield Finding([subject], each.evidence, each.action, rule=each.rule)
+def health_unknown(evidence: Evidence) -> list[Finding]:
+    return evidence.health_findings("unknown")
