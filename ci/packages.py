@@ -17,27 +17,34 @@ ROOT = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True, eq=False)
 class Package:
+    """From `session` on, the fields are the keys of `[tool.accel]`, spelt there with hyphens."""
+
     name: str
     version: str
     folder: Path
     requirements: dict[str, list[Requirement]]
     """By extra; those that are always needed are under ""."""
+    build_requirements: list[str]
     session: str
+    """The name of its nox session."""
     command: str | None
+    """What that session runs. Without one, it runs tests/."""
     stack: list[str]
-    extras: list[str]
+    """What it needs of the shared stack: "torch", "torch-npu"."""
     hardware: list[str]
-    """What its suite qualifies."""
+    """What its suite qualifies: "npu" (the default), "rocm" or "npu rocm"."""
+    extras: list[str]
+    """Installed on a machine without that hardware."""
     hardware_extras: list[str]
     """Those that take the place of `extras` on that hardware."""
-    build_requirements: list[str]
     test_extras: list[str]
+    """Further ones for its tests, mutants and benchmarks."""
     scripts: dict[str, Path]
-    """Opt-in sessions, by name."""
+    """Opt-in sessions by name, each of which runs one file."""
     is_long: bool
-    """A bare `nox` runs only the quick level of its suite."""
+    """With `long = true`, a bare `nox` runs only the quick level of its suite."""
     smoke: list[str]
-    """The command that shows an installation to work."""
+    """The command by which `nox -s release` proves an installation: by default the quick level."""
 
     @property
     def sessions(self) -> list[str]:
@@ -55,10 +62,12 @@ class Package:
 
     @property
     def mutants(self) -> Path:
+        """It passes planted faults to `accel_testkit.mutants.run_mutants`."""
         return self.folder / "tests" / "mutants.py"
 
     @property
     def benchmarks(self) -> list[Path]:
+        """Each prints its ratios, and fails on a missed target."""
         return sorted(self.folder.glob("benchmarks/[!_]*.py"))
 
 

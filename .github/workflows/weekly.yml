@@ -17,12 +17,16 @@ jobs:
         session:
           - card-faults
           - collective-faults
+          - fine-tuning
           - graph-faults
           - hook-faults
+          - inductor
           - inductor-faults
+          - mla
           - mla-faults
           - rehearse
           - releases
+          - rocshmem
           - rocshmem-faults
           - rocshmem-matrix
           - sanitizers
