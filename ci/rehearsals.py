@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -60,6 +61,8 @@ REHEARSALS = {
 def rehearse(rehearsal: Rehearsal, commands: Path, out: Path) -> list[str]:
     """What is wrong with the verdict. `commands` is the `bin` folder of an environment."""
     shutil.rmtree(out, ignore_errors=True)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    _metrics_file(out).unlink(missing_ok=True)
     status = _run_nodes(rehearsal, commands, out)
     report = json.loads((out / "results.json").read_text())
     rules = [objection["rule"] for objection in report["grounds"]]
@@ -74,16 +77,23 @@ def rehearse(rehearsal: Rehearsal, commands: Path, out: Path) -> list[str]:
     expected = 1 if culprit else 4 if "release-defect" in rules else 0
     if status != expected:
         problems.append(f"its status is {status}, and not {expected}")
+    if not re.search(rf"^accel_qualify_status {status}\b", _metrics_file(out).read_text(), re.M):
+        problems.append("its metrics give another status")
     if not culprit and (status := _status_with_defects_accepted(report, commands, out)):
         problems.append(f"with its defects accepted, its status is {status}")
     return problems
+
+
+def _metrics_file(out: Path) -> Path:
+    return out.with_name(f"{out.name}.prom")
 
 
 def _run_nodes(rehearsal: Rehearsal, commands: Path, out: Path) -> int:
     """Each is a process of this machine, with the variables of a task of srun."""
     count = len(rehearsal.nodes)
     qualify = [str(commands / "accel-testkit"), "qualify", "--level", rehearsal.level]
-    qualify += ["--out", str(out), *shlex.split(rehearsal.options)]
+    qualify += ["--out", str(out), "--metrics", str(_metrics_file(out))]
+    qualify += shlex.split(rehearsal.options)
     job = {
         "PATH": f"{commands}:{os.environ['PATH']}",
         "MASTER_ADDR": "127.0.0.1",

@@ -45,6 +45,21 @@ jobs:
           name: results-${{ matrix.session }}
           path: results/
 
+  qualify:
+    if: vars.NPU_RUNNER == 'true' && github.event_name != 'push'
+    runs-on: [self-hosted, npu]
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - run: ci/nox -s qualify -- --device npu
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: results-qualify
+          path: results/
+
   rocm:
     if: vars.ROCM_RUNNER == 'true'
     runs-on: [self-hosted, rocm]

@@ -1,11 +1,9 @@
 """The entry to `accel-testkit`. `check` and `defects` do not wait for the others' imports."""
 
 import argparse
-import signal
 import sys
 
-from accel_testkit.errors import CommandError
-from accel_testkit.text import printable
+from accel_testkit.errors import status_of_tool
 
 
 def main() -> int:
@@ -22,14 +20,8 @@ def main() -> int:
         return tools.main()
     parser = argparse.ArgumentParser(f"accel-testkit {name}", description=SUMMARY)
     add_options(parser)
-    try:
-        arguments = parser.parse_args(sys.argv[2:])
-        return int(arguments.run(arguments))
-    except CommandError as error:
-        print(f"accel-testkit: {printable(str(error))}", file=sys.stderr)
-        return error.status
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    arguments = parser.parse_args(sys.argv[2:])
+    return status_of_tool(lambda: arguments.run(arguments))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,12 @@
 """Exit statuses, and the errors that end a command with one."""
 
+import signal
+import sys
+from collections.abc import Callable
 from enum import IntEnum
 from pathlib import Path
+
+from accel_testkit.text import printable
 
 
 class Exit(IntEnum):
@@ -37,3 +42,14 @@ class CannotRun(CommandError):
 
 class NoSuchCard(CannotRun):
     """Not a fault of a card, so the other cards do not go on without it."""
+
+
+def status_of_tool(work: Callable[[], int]) -> int:
+    """Run a subcommand of `accel-testkit`, and turn what ends it into a message and a status."""
+    try:
+        return int(work())
+    except CommandError as error:
+        print(f"accel-testkit: {printable(str(error))}", file=sys.stderr)
+        return error.status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

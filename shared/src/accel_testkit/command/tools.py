@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import json
-import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -26,7 +25,7 @@ from accel_testkit.command.defects import SUMMARY as DEFECTS_SUMMARY
 from accel_testkit.command.defects import add_defects_options
 from accel_testkit.command.refusal import BadCommandLine, Parser, refuse_command_line
 from accel_testkit.command.signals import run_until_stopped
-from accel_testkit.errors import CommandError, Exit
+from accel_testkit.errors import Exit, status_of_tool
 from accel_testkit.node.doctor import examine
 from accel_testkit.node.health.command import SUMMARY as CHECK_SUMMARY
 from accel_testkit.node.health.command import add_check_options
@@ -211,10 +210,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         if words and words[0] in DEFAULT_OUT:
             refuse_command_line(words[0], error, words[1:], DEFAULT_OUT[words[0]])
         return Exit.USAGE
-    try:
-        return int(arguments.run(arguments))
-    except CommandError as error:
-        print(f"accel-testkit: {printable(str(error))}", file=sys.stderr)
-        return error.status
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
+    return status_of_tool(lambda: arguments.run(arguments))
