@@ -34,12 +34,12 @@ class Pattern:
 
     def is_not_in(self, chunk: torch.Tensor, first_row: int) -> torch.Tensor:
         """Whether any bit differs, as a number that stays on the card."""
-        expected = self.part_for(first_row, chunk)
-        if self.words.dim() == 1:
-            return differs(chunk, expected)
-        # A row is right if its least and greatest half-words are, which is faster to find out.
+        # Half-words that should be equal are right if their least and greatest are, which is
+        # faster to find out than to compare each.
+        along = 0 if self.words.dim() == 1 else 1
         halves = chunk.view(torch.int32)
-        return differs(torch.stack([halves.amin(1), halves.amax(1)], dim=1), expected)
+        extremes = torch.stack([halves.amin(along), halves.amax(along)], dim=along)
+        return differs(extremes, self.part_for(first_row, chunk))
 
 
 class Sweep:
