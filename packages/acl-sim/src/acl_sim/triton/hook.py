@@ -15,6 +15,7 @@ from acl_sim import torchair
 ADAPTERS = {
     "triton": "acl_sim.triton.backend",
     "torch_npu._inductor.lowering": "acl_sim.triton.fallbacks",
+    "torch_npu._inductor.npu_triton_heuristics": "acl_sim.triton.tiling",  # up to 2.12.0
     "torch_npu._inductor.runtime.triton_heuristics": "acl_sim.triton.tiling",
 }
 # The interpreter's internals change with every release.

@@ -64,8 +64,10 @@ def install(heuristics: Any) -> None:
 
     @functools.wraps(autotune)
     def with_one_config(size_hints: Any, configs: Sequence[Any], *rest: Any, **named: Any) -> Any:
-        name = (named.get("inductor_meta") or {}).get("kernel_name", "")
-        order = draw(configs, size_hints, name)
+        meta, lengths = named.get("inductor_meta") or {}, size_hints
+        if isinstance(size_hints, list):  # older releases name the axes apart
+            lengths = dict(zip(meta.get("axis_names", ()), size_hints, strict=False))
+        order = draw(configs, lengths, meta.get("kernel_name", ""))
 
         def make_autotuner(kernel: Any) -> Any:
             winner = order[0]
