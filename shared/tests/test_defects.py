@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -35,6 +37,43 @@ def test_a_release_has_its_torchs_defects_and_says_who_is_hit(ask):
     assert (defect["name"], defect["effect"]) == ("new-sum", "wrong answer")
     assert (defect["where"], release["never_run"]) == ("chip=Ascend950*", [])
     assert release["cann"][0] == "9.1.0"
+
+
+def test_a_chip_settles_who_is_hit(ask):
+    def places(chip):
+        (release,) = json.loads(ask("torch_npu==2.13.0", "--chip", chip, "--json")[1])["releases"]
+        return [defect["where"] for defect in release["defects"]]
+
+    assert (places("Ascend950PR_9579"), places("Ascend910B3")) == ([""], [])
+    assert ask("torch_npu==2.13.0", "--chip", "950")[0] == 2
+
+
+def test_a_script_must_show_its_defect_just_where_expected(ask, tmp_path):
+    (tmp_path / "defects").mkdir()
+    heading = '"""Fails with: it aborts"""\n'
+    (tmp_path / "defects/old_crash.py").write_text(f'{heading}raise SystemExit("it aborts")')
+    (tmp_path / "defects/new_sum.py").write_text(f'{heading}assert missing, "it aborts"')
+    assert "defects/new_sum.py" in ask("torch_npu==2.13.0")[1]
+    program = f"""
+from pathlib import Path
+from accel_testkit.defect_scripts import check_scripts
+for facts in {{"torch_npu": "2.10"}}, {{"torch": "2.13.0", "chip": "Ascend950"}}:
+    print("problems:", check_scripts(Path({str(tmp_path / "known.txt")!r}), facts, (), True))
+"""
+    before, after = subprocess.check_output([sys.executable, "-c", program], text=True).split(
+        "problems: 0"
+    )
+    assert "PROBLEM" not in before
+    assert "old-crash: the defect is shown, but not expected" in after
+    assert "new-sum: the defect is expected, but not shown" in after
+
+
+def test_it_waits_for_no_heavy_import():
+    command = [sys.executable, "-X", "importtime", "-m", "accel_testkit", "defects", "torch==2.13"]
+    lines = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    imported = {line.rpartition("|")[2].strip() for line in lines}
+    assert "accel_testkit.command.defects" in imported
+    assert not imported & {"torch", "pytest", "jinja2", "rich"}
 
 
 def test_unknown_never_reads_as_clean(ask):

@@ -1,5 +1,6 @@
 """What a suite needs from the testkit. Tensor comparison is in `accel_testkit.tensors`."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
@@ -11,16 +12,14 @@ from accel_testkit.stack import Stack, chip_family
 from accel_testkit.suite import Configuration, Option, Suite
 from accel_testkit.verdict.known import read_defects
 
-# The command needs no pytest, and a worker no Jinja or Rich. Each would delay every start.
+# The command needs no pytest, which would delay every start.
 _IMPORTED_ON_USE = {
     "fallback": "outcomes",
     "retire_worker": "outcomes",
-    "run_suite": "command.suite_command",
     "unsupported": "outcomes",
 }
 
 if TYPE_CHECKING:
-    from accel_testkit.command.suite_command import run_suite
     from accel_testkit.outcomes import fallback, retire_worker, unsupported
 else:
 
@@ -28,6 +27,13 @@ else:
         if name not in _IMPORTED_ON_USE:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(import_module(f"{__name__}.{_IMPORTED_ON_USE[name]}"), name)
+
+
+def run_suite(suite: Suite, argv: Sequence[str] | None = None) -> int:
+    """Run a suite as its command line asks, and return the exit status."""
+    # Whoever only reads a suite, as a worker or `defects` does, need not wait for these imports.
+    status: int = import_module(f"{__name__}.command.suite_command").run_suite(suite, argv)
+    return status
 
 
 __all__ = [

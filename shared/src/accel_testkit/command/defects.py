@@ -5,8 +5,10 @@ from __future__ import annotations
 import argparse
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from accel_testkit.command.registry import installed_suites, load_suite
 from accel_testkit.context import Run
@@ -14,9 +16,9 @@ from accel_testkit.errors import CannotRun, Exit, UsageError
 from accel_testkit.node.doctor.inventory import package_versions
 from accel_testkit.node.doctor.pairings import canns_for
 from accel_testkit.results import EFFECTS
-from accel_testkit.stack import leading_version
+from accel_testkit.stack import chip_family, leading_version
 from accel_testkit.suite import Suite
-from accel_testkit.verdict.known import KnownFailure, read_known
+from accel_testkit.verdict.known import KnownFailure, read_known, script_of
 
 SUMMARY = "list what is known of a release, or what an upgrade gains and loses"
 HARDWARE_OF = {"torch_npu": "npu", "torch": "npu", "cann": "npu", "rocshmem": "rocm"}
@@ -33,6 +35,8 @@ class Listed:
     intermittent: bool
     workaround: str
     fixed: str
+    script: str
+    """The path of a program that shows it, and needs only the vendor's packages."""
 
 
 @dataclass
@@ -56,13 +60,16 @@ def add_defects_options(parser: argparse.ArgumentParser) -> None:
         metavar="PACKAGE==VERSION",
         help="such as torch_npu==2.13.0 (the installed one); name a package twice for an upgrade",
     )
+    parser.add_argument("--chip", help="only what strikes this chip, such as Ascend910B3")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=run_defects)
 
 
 def run_defects(arguments: argparse.Namespace) -> Exit:
     suites = [load_suite(name) for name in installed_suites()]
-    releases = [_describe(versions, suites) for versions in _parse(arguments.releases)]
+    if arguments.chip is not None and not chip_family(arguments.chip):
+        raise UsageError(f"--chip: {arguments.chip!r} is no full name, such as Ascend910B3")
+    releases = [describe(each, suites, arguments.chip) for each in _parse(arguments.releases)]
     upgrade = _upgrade(*releases) if len(releases) == 2 else {}
     if arguments.json:
         print(json.dumps({"releases": list(map(asdict, releases)), **upgrade}, indent=2))
@@ -89,7 +96,7 @@ def _parse(words: Sequence[str]) -> list[dict[str, str]]:
             raise UsageError(f"{word!r} is not PACKAGE==VERSION, for one of {packages}")
         if name in releases[-1]:
             releases.append({})
-        releases[-1][name] = version
+        releases[-1][name] = version.strip()
     if len(releases) > 2:
         raise UsageError("name at most two releases")
     for versions in releases:
@@ -98,39 +105,54 @@ def _parse(words: Sequence[str]) -> list[dict[str, str]]:
     return releases
 
 
-def _describe(versions: dict[str, str], suites: Sequence[Suite]) -> Release:
+def describe(versions: dict[str, str], suites: Sequence[Suite], chip: str | None = None) -> Release:
     hardware = HARDWARE_OF[next(iter(versions))]
     release = Release(versions, canns_for(versions.get("torch_npu", "")))
     suites = [suite for suite in suites if hardware in suite.devices]
     if not suites:
         raise CannotRun(f"no installed suite knows of {release.name}, and each ships its defects")
+    facts = {**versions, "chip": chip} if chip else versions
     for suite in suites:
-        run = Run(hardware, "full", 0, "", 0, {option.key: None for option in suite.options})
-        entries = (entry for path in suite.known(run) for entry in read_known(path))
-        listed = (_listed(entry, suite, versions) for entry in entries)
-        release.defects += {each.name: each for each in listed if each}.values()
-        if versions.get("torch_npu") not in suite.run_on:
+        for path in shipped_files(suite, hardware):
+            release.defects += _listed(path, suite, facts)
+        if not _has_run_on(suite, versions):
             release.never_run.append(suite.name)
     release.defects.sort(key=lambda each: EFFECTS.index(each.effect))
     return release
 
 
-def _listed(entry: KnownFailure, suite: Suite, versions: Mapping[str, str]) -> Listed | None:
-    """What the release does not settle, such as the chip, says who is hit."""
-    settled, unsettled = entry.split_by(versions)
-    if not entry.defect or not settled.applies_in(versions):
-        return None
-    defect = entry.defect
-    return Listed(
-        defect.name,
-        suite.name,
-        entry.effect,
-        defect.cause,
-        unsettled,
-        defect.intermittent,
-        defect.workaround,
-        defect.fixed,
-    )
+def shipped_files(suite: Suite, hardware: str) -> Sequence[Path]:
+    options = {option.key: None for option in suite.options}
+    return suite.known(Run(hardware, "full", 0, "", 0, options))
+
+
+def _has_run_on(suite: Suite, versions: Mapping[str, str]) -> bool:
+    return leading_version(versions.get("torch_npu", "")) in map(leading_version, suite.run_on)
+
+
+def _listed(path: Path, suite: Suite, facts: Mapping[str, str]) -> Iterator[Listed]:
+    """What the facts do not settle, such as the chip, says who is hit."""
+    entries: dict[str, KnownFailure] = {}
+    places: dict[str, list[str]] = defaultdict(list)
+    for entry in read_known(path):
+        settled, unsettled = entry.split_by(facts)
+        if entry.defect and settled.applies_in(facts):
+            entries.setdefault(entry.defect.name, entry)
+            places[entry.defect.name].append(unsettled)
+    for name, entry in entries.items():
+        assert entry.defect
+        script = script_of(name, path)
+        yield Listed(
+            name,
+            suite.name,
+            entry.effect,
+            entry.defect.cause,
+            " or ".join(dict.fromkeys(places[name])) if all(places[name]) else "",
+            entry.defect.intermittent,
+            entry.defect.workaround,
+            entry.defect.fixed,
+            str(script) if script.exists() else "",
+        )
 
 
 def _upgrade(old: Release, new: Release) -> dict[str, list[str]]:
@@ -154,7 +176,12 @@ def _print(release: Release) -> None:
     for each in release.defects:
         effect = f"{each.effect}, now and then" if each.intermittent else each.effect
         print(f"{each.name} ({effect}; {each.suite})\n  {each.cause}")
-        details = {"only where": each.where, "way round": each.workaround, "fixed": each.fixed}
+        details = {
+            "only where": each.where,
+            "way round": each.workaround,
+            "fixed": each.fixed,
+            "script": each.script,
+        }
         print("".join(f"  {label}: {text}\n" for label, text in details.items() if text))
     if release.never_run:
         print(f"Never run on it, so more may be wrong: {', '.join(release.never_run)}\n")

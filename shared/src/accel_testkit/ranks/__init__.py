@@ -23,9 +23,24 @@ the ranks of a `Configuration` with `spans_nodes` form one job across them. Ever
 such case with the same verdict. The nodes find each other through the `--out` that they share.
 """
 
-from accel_testkit.outcomes import CaseEnded
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from accel_testkit.ranks.job import Job, Launcher, Layout, Process, child_processes
-from accel_testkit.ranks.plugin import Ranks
-from accel_testkit.ranks.rank import Rank
+
+# These bring pytest, which a suite's command does not need to describe its jobs.
+_IMPORTED_ON_USE = {"CaseEnded": "outcomes", "Rank": "ranks.rank", "Ranks": "ranks.plugin"}
+
+if TYPE_CHECKING:
+    from accel_testkit.outcomes import CaseEnded
+    from accel_testkit.ranks.plugin import Ranks
+    from accel_testkit.ranks.rank import Rank
+else:
+
+    def __getattr__(name):
+        if name not in _IMPORTED_ON_USE:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"accel_testkit.{_IMPORTED_ON_USE[name]}"), name)
+
 
 __all__ = ["CaseEnded", "Job", "Launcher", "Layout", "Process", "Rank", "Ranks", "child_processes"]

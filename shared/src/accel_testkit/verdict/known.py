@@ -112,6 +112,11 @@ def read_defects(path: Path, environment: Mapping[str, Any] | None = None) -> li
     return list(defects.values())
 
 
+def script_of(defect: str, known: Path) -> Path:
+    """Where a suite keeps the program that shows a defect of its file."""
+    return known.with_name("defects") / f"{defect.replace('-', '_')}.py"
+
+
 def _read_blocks(path: Path) -> Iterator[_Block]:
     heading: tuple[dict[str, str], tuple[Bound, ...]] = ({}, ())
     defects: dict[str, _Block] = {}
