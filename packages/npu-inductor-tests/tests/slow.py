@@ -10,15 +10,18 @@ from importlib.util import find_spec
 import pytest
 
 
-def test_the_search_finds_a_result_that_takes_its_inputs_buffer(suite, on_stack, tmp_path):
+def test_the_search_finds_a_result_that_aliases_its_input(suite, on_stack, tmp_path):
     search = ["--level", "full", "--budget", "150", "-k", "test_search"]
     (case,) = suite("--device", "sim", "--strict", *search).cases
-    cause = "wrong values from the reinplacing pass, with a change in place"
+    cause = (
+        "wrong sharing of storage from the reinplacing pass, "
+        "with a write that is copied back into its input and returned"
+    )
     assert cause in [finding[0] for finding in case["facts"]["findings"]]
     (script,) = [name for name in case["artefacts"] if cause in (tmp_path / name).read_text()]
     simulated = [sys.executable, "-m", "acl_sim", "run", "--soc", "Ascend950PR_9579", "--"]
     done = on_stack([*simulated, sys.executable, tmp_path / script])
-    assert "Tensor-likes are not equal" in done.stderr
+    assert "AssertionError: storage is shared" in done.stderr
 
 
 def test_kernels_go_through_the_vendors_compiler(suite):

@@ -56,6 +56,11 @@ def test_a_changed_input_fails(judging):
         judging(spoils).check(select, [TABLE, torch.tensor([1])])
 
 
+def test_a_result_that_is_its_input_fails(judging):
+    with pytest.raises(AssertionError, match="sharing of storage"):
+        judging(lambda table: table).check(torch.clone, [TABLE])
+
+
 def test_a_wrong_gradient_fails(judging):
     def doubles_gradient(table, index):
         return select(2 * table - table.detach(), index)

@@ -2,17 +2,23 @@
 
 import ast
 import runpy
+from dataclasses import replace
 
 import pytest
 import torch
 
+from accel_testkit import CaseResult, Verdict
+from accel_testkit.verdict.known import find_entry, read_known
 from npu_inductor_tests.internals import REINPLACING
 from npu_inductor_tests.programs import trial
-from npu_inductor_tests.programs.drawing import FAMILY_OF, INDIRECT_FAMILIES, draw_program
+from npu_inductor_tests.programs.drawing import draw_program
 from npu_inductor_tests.programs.findings import Findings
+from npu_inductor_tests.programs.hazards import HAZARDS, hazards_of
 from npu_inductor_tests.programs.program import Line, Program
 from npu_inductor_tests.programs.shrinking import shrink
+from npu_inductor_tests.programs.statements import FAMILY_OF, INDIRECT_FAMILIES
 from npu_inductor_tests.programs.trial import COMPILED, WRONG_SHARING, WRONG_VALUES, Outcome
+from npu_inductor_tests.suite import KNOWN_DEFECTS
 
 CPU = torch.device("cpu")
 TABLE = Line("input", "x0", "values(device, (3, 4), 5)")
@@ -21,7 +27,7 @@ CLONE = Program((TABLE,), (Line("clone", "v0", "x0.clone()"),), ("v0",))
 
 @pytest.fixture(scope="module")
 def programs():
-    return [draw_program(seed) for seed in range(150)]
+    return [draw_program(seed) for seed in range(200)]
 
 
 def operations_of(program):
@@ -40,6 +46,12 @@ def test_the_seed_decides_the_program(programs):
 def test_every_operation_and_aliased_inputs_are_drawn(programs):
     assert {name for each in programs for name in operations_of(each)} == FAMILY_OF.keys()
     assert any(line.operands for each in programs for line in each.inputs)
+
+
+def test_every_hazard_and_setting_is_drawn(programs):
+    assert {name for each in programs for name in hazards_of(each)} == HAZARDS.keys()
+    settings = {name for each in programs for name in each.settings}
+    assert settings == {"float16", "bfloat16", "int32", "int64", "dynamic shapes", "gradients"}
 
 
 def test_each_program_is_indirect_and_right_in_eager(programs):
@@ -71,6 +83,21 @@ def test_results_inputs_and_sharing_are_judged(monkeypatch, compiled, symptom, d
     assert detail in outcome.detail
 
 
+def test_a_wrong_gradient_is_judged(monkeypatch):
+    leaf = replace(TABLE, expression=f"{TABLE.expression}.requires_grad_()")
+    monkeypatch.setattr(trial, "compile_whole", lambda *_, **__: lambda x: [2 * x - x.detach()])
+    assert "gradient of x0" in trial.try_program(replace(CLONE, inputs=(leaf,)), CPU).detail
+
+
+def test_a_sum_that_a_short_type_would_round_is_refused():
+    rows = Line("input", "i1", "torch.zeros(90).long()")
+    there_and_back = Line("input", "x2", "torch.tensor([9, -9]).repeat_interleave(45).to(x0)")
+    add = Line("index_add", "v0", "x0[0].index_add(0, i1, x2)")
+    program = Program((TABLE, rows, there_and_back), (add,), ("v0",))
+    assert program.evaluate()
+    assert not replace(program, dtype="bfloat16").evaluate()
+
+
 def test_shrinking_keeps_only_the_lines_that_matter(programs):
     failing = [each for each in programs if has_both(each) and len(each.statements) > 4]
     assert failing
@@ -93,39 +120,66 @@ def test_a_script_needs_only_torch_and_fails_with_the_defect(tmp_path, monkeypat
         runpy.run_path(script)
 
 
-def writes_and_changes(program):
-    return {"write", "change"} <= {FAMILY_OF[name] for name in operations_of(program)}
+class Stack:
+    """Wrong where one of its defects strikes, unless their optimisation is off."""
 
+    def __init__(self, optimisation, *defects):
+        self.optimisation, self.defects = optimisation, defects
 
-class WrongOnlyWithFusion:
     def run(self, program, way=COMPILED):
-        is_wrong = writes_and_changes(program) and way not in (trial.WITHOUT_INDUCTOR, "fusion")
+        is_on = way not in (trial.WITHOUT_INDUCTOR, self.optimisation)
+        is_wrong = is_on and any(strikes(program) for strikes in self.defects)
         return Outcome(WRONG_VALUES if is_wrong else "")
 
 
+def gathers(program):
+    return "gather" in operations_of(program)
+
+
 def test_failures_with_one_cause_are_grouped(programs):
-    findings = Findings(WrongOnlyWithFusion())
-    failing = [each for each in programs if writes_and_changes(each)]
+    findings = Findings(Stack("fusion", gathers))
+    failing = [each for each in programs if gathers(each) and not hazards_of(each)][:5]
     for program in failing:
         findings.add(program, Outcome(WRONG_VALUES))
     (finding,) = findings.by_cause.values()
-    assert (finding.cause, finding.count) == ("wrong values from fusion", len(failing))
-    assert finding.count > 1
-    assert len(finding.program.statements) == 2
+    assert (finding.cause, finding.count) == (
+        "wrong values from fusion, with no known hazard (read)",
+        5,
+    )
+    assert (len(finding.program.statements), finding.program.settings) == (1, [])
 
 
-class WrongOnlyWithReinplacing:
-    def run(self, program, way=COMPILED):
-        is_wrong = way not in (trial.WITHOUT_INDUCTOR, REINPLACING)
-        has_hazard = {"zero_", "expand"} & set(operations_of(program))
-        return Outcome(WRONG_VALUES if is_wrong and has_hazard else "")
+ROWS = Line("input", "i1", "torch.tensor([2, 0, 1]).to(device)")
+SOURCE = Line("input", "x2", "values(device, (3, 4), 7)")
+PUT = Line("index_put", "v0", "x0.index_put((i1,), x2)")
+ZERO = Line("zero_", "", "x0.zero_()")
+REVERSE = Line("reverse_", "", "x2.copy_(x2.flip(0))")
 
 
-def test_two_defects_of_the_reinplacing_pass_stay_apart():
-    findings = Findings(WrongOnlyWithReinplacing())
-    for line in Line("zero_", "", "x0.zero_()"), Line("expand", "v0", "x0.expand(2, 3, 4)"):
-        findings.add(Program((TABLE,), (line,), (line.target or "x0",)), Outcome(WRONG_VALUES))
-    assert list(findings.by_cause) == [
-        "wrong values from the reinplacing pass, with a change in place",
-        "wrong values from the reinplacing pass, with an expanded view",
-    ]
+def excuse_for(stack, *statements):
+    program = Program((TABLE, ROWS, SOURCE), statements, ("v0",))
+    finding = Findings(stack).add(program, Outcome(WRONG_VALUES))
+    case = CaseResult("test_programs.py::test_program[0]", Verdict.FAIL, reason=str(finding))
+    entry = find_entry(case, read_known(KNOWN_DEFECTS))
+    return entry and entry.defect.name
+
+
+def test_a_known_defect_excuses_no_other_of_its_pass():
+    def known(program):
+        return {PUT, ZERO} <= set(program.statements)
+
+    def new(program):
+        return REVERSE in program.statements
+
+    def new_in_the_same_write(program):
+        return {PUT, REVERSE} <= set(program.statements)
+
+    stack = Stack(REINPLACING, known, new)
+    assert excuse_for(stack, PUT, ZERO) == "result-takes-the-inputs-buffer"
+    assert excuse_for(stack, PUT, REVERSE) is None
+    assert excuse_for(stack, PUT, REVERSE, ZERO) is None
+    assert excuse_for(Stack(REINPLACING, known, new_in_the_same_write), PUT, REVERSE, ZERO) is None
+
+
+def test_the_file_names_every_hazard():
+    assert [name for name in HAZARDS if name not in KNOWN_DEFECTS.read_text()] == []

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import io
 import logging
+import os
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -75,10 +76,22 @@ def find(module: str, name: str) -> Any:
 
 
 def apply_settings() -> None:
+    # Some releases of torch_npu always write a debug trace, by default into the working folder.
+    if cache := os.environ.get("TORCHINDUCTOR_CACHE_DIR"):
+        find("torch._dynamo", "config").debug_dir_root = cache
     for module, settings in SETTINGS.items():
         for name, value in settings.items():
             if find(module, name) is not ABSENT:
                 setattr(importlib.import_module(module), name, value)
+
+
+@contextlib.contextmanager
+def caches_turned_on() -> Iterator[None]:
+    with (
+        find(f"{_INDUCTOR}.config", "patch")(fx_graph_cache=True, autotune_local_cache=True),
+        find("torch._functorch.config", "patch")(enable_autograd_cache=True),
+    ):
+        yield
 
 
 def turned_off(optimisation: str) -> contextlib.AbstractContextManager[Any]:

@@ -134,6 +134,8 @@ def observe(function: Function, inputs: Inputs, device: torch.device) -> dict[st
     arguments = [copy_to(tensor, device) for tensor in inputs]
     result = function(*arguments)
     seen = {"result": result}
+    storage = result.untyped_storage().data_ptr()
+    sharing = [bool(storage) and storage == each.untyped_storage().data_ptr() for each in arguments]
     if result.requires_grad:
         weights = (torch.arange(result.numel()) % 7 - 3).view(result.shape).to(result.dtype)
         result.backward(weights.to(device))
@@ -142,6 +144,7 @@ def observe(function: Function, inputs: Inputs, device: torch.device) -> dict[st
         seen[f"input {number} after the call"] = argument
         if argument.grad is not None:
             seen[f"gradient of input {number}"] = argument.grad
+    seen["the result's sharing of storage with each input"] = torch.tensor(sharing)
     return {what: tensor.detach().to(CPU, copy=True) for what, tensor in seen.items()}
 
 

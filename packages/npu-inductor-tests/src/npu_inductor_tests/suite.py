@@ -10,6 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from packaging.version import Version
+
 from accel_testkit import (
     CannotRun,
     Configuration,
@@ -56,12 +58,17 @@ def has_triton(chip: str) -> bool:
     return chip_family(chip) not in ("910A", "310P")
 
 
+def _compiles_indirect_operators(release: Version) -> bool:
+    series = release.release[:2]
+    return series >= (2, 13) or (series == (2, 10) and release >= Version("2.10.0.post7"))
+
+
 def why_not(stack: Stack) -> str | None:
     if stack.family not in ("", "950"):
         return f"torch_npu compiles indirect operators only for an Ascend950, not an {stack.chip}"
     release = stack.version("torch_npu")
-    if stack.family and release and release.release[:2] < (2, 13):
-        return f"torch_npu compiles indirect operators from 2.13 on, and this is {release}"
+    if stack.family and release and not _compiles_indirect_operators(release):
+        return f"indirect kernels are known of torch_npu 2.10.0.post7 and from 2.13, not {release}"
     return None
 
 
@@ -126,7 +133,7 @@ SUITE = Suite(
     ),
     prepare=prepare,
     tables=tables,
-    run_on=("2.13.0",),
+    run_on=("2.9.0", "2.10.0", "2.10.0.post4", "2.10.0.post7", "2.12.0", "2.13.0"),
     simulator={"soc": "Ascend950PR_9579"},
     variables=("NPU_INDUCTOR_FALLBACK_LIST", "TORCHINDUCTOR_NPU_BACKEND", "INDUCTOR_ASCEND_DEBUG"),
     known=lambda run: [] if run.options.get("bench") else [KNOWN_DEFECTS],

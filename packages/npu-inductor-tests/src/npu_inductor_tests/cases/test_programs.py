@@ -17,6 +17,7 @@ from npu_inductor_tests.operators import OPERATORS
 from npu_inductor_tests.problems import Problem, small_integers
 from npu_inductor_tests.programs.drawing import draw_program
 from npu_inductor_tests.programs.findings import Findings
+from npu_inductor_tests.programs.program import Line, Program
 from npu_inductor_tests.programs.trial import Trials
 from npu_inductor_tests.suite import DEFAULT_BUDGET, DEFAULT_MODE, KNOWN_DEFECTS
 
@@ -50,6 +51,82 @@ def test_write_a_copy_then_write_the_input(judge, name):
         return result
 
     judge.check(hand_over, problem.inputs())
+
+
+COPYING_WRITES = {
+    "index_put": lambda table, rows, source: table.index_put((rows,), source),
+    "index_add": lambda table, rows, source: table.index_add(0, rows, source),
+    "slice_scatter": lambda table, rows, source: table.slice_scatter(source, 0, 1, 3),
+}
+
+
+@pytest.mark.parametrize("name", [case(name, id=name) for name in COPYING_WRITES])
+def test_copy_a_result_back_and_return_it(judge, name):
+    """A later change to the result must not reach the input (pytorch/pytorch#195451)."""
+    write = COPYING_WRITES[name]
+
+    def commit(table, rows, source):
+        result = write(table, rows, source)
+        table.copy_(result)
+        return result
+
+    judge.check(commit, [small_integers((5, 8)), torch.tensor([3, 1]), small_integers((2, 8))])
+
+
+@pytest.mark.parametrize("name", [case(name, id=name) for name in ("index_put", "index_add")])
+def test_write_a_table_into_itself(judge, name):
+    """The result must not take the table's buffer, from which the values are still to be read."""
+    write = COPYING_WRITES[name]
+
+    def permute(table, rows):
+        doubled = table * 2
+        return write(doubled, rows, doubled)
+
+    judge.check(permute, [torch.arange(40.0).view(5, 8), torch.tensor([1, 2, 3, 4, 0])])
+
+
+@pytest.mark.parametrize("name", [case("index_put", id="index_put")])
+def test_permute_in_place(judge, name):
+    """The clone is what makes this right, so it must not be removed."""
+
+    def permute(table, rows):
+        table[rows] = table.clone()
+        return table + 1
+
+    judge.check(permute, [torch.arange(40.0).view(5, 8), torch.tensor([1, 2, 3, 4, 0])])
+
+
+@pytest.mark.parametrize("name", [case("index_put", id="index_put")])
+def test_add_each_row_to_the_next(judge, name):
+    """Every sum must be taken of the old rows."""
+
+    def write_then_add(table, rows, source):
+        table.index_put_((rows,), source)
+        table[1:] = table[1:] + table[:-1]
+        return source + 1
+
+    inputs = [torch.arange(40.0).view(5, 8), torch.tensor([3, 1]), small_integers((2, 8))]
+    judge.check(write_then_add, inputs)
+
+
+@pytest.mark.level("standard")
+def test_replace_the_whole_table(judge):
+    """The result is a copy of the source, and not the source."""
+
+    def replace_all(table, source):
+        return table.slice_scatter(source, 0, 0, 5)
+
+    judge.check(replace_all, [small_integers((5, 8)), small_integers((5, 8)).requires_grad_()])
+
+
+@pytest.mark.level("standard")
+def test_return_a_view_of_aliased_inputs(judge, trials):
+    """As a program, since only those keep their inputs' aliasing on the card."""
+    inputs = (Line("input", "x0", "values(device, (4, 33), 5)"), Line("input", "x1", "x0[0]"))
+    statements = (Line("narrow", "v0", "x1.narrow(0, 6, 17)"), Line("add_", "", "x0.add_(1)"))
+    outcome = trials.run(Program(inputs, statements, ("v0",)))
+    assert not outcome.symptom, outcome.detail
+    judge.conclude(outcome.evidence)
 
 
 @pytest.mark.parametrize("name", [case("index_put", id="index_put")])

@@ -7,68 +7,18 @@ import string
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from npu_inductor_tests.programs.program import Line, Program
+from npu_inductor_tests.programs.program import REQUIRES_GRADIENT, Line, Program
+from npu_inductor_tests.programs.statements import (
+    COPYING_WRITES,
+    FAMILY_OF,
+    INDIRECT_FAMILIES,
+    OPERATIONS,
+)
 
 SHAPES = ((5, 8), (6, 6), (4, 33), (9, 16), (3, 7), (17, 2), (2, 4, 8), (12,))
 ALIASES = ("{}", "{}[1:]", "{}[:-1]", "{}[0]", "{}.transpose(0, -1)", "{}[..., ::2]")
-# By family. `_Drawing._fields` fills in the fields. A name that ends in `_` works in place.
-OPERATIONS = {
-    "view": {
-        "transpose": "{table}.transpose(0, -1)",
-        "narrow": "{table}.narrow({dim}, {start}, {count})",
-        "stride": "{table}[..., ::2]",
-        "select": "{table}.select({dim}, {start})",
-        "expand": "{table}.expand(2, *{shape})",
-        "diagonal": "{table}.diagonal()",
-    },
-    "read": {
-        "gather": "{table}.gather({dim}, {elements})",
-        "index": "{table}[{colons}{slices}]",
-        "index_select": "{table}.index_select({dim}, {slices})",
-        "embedding": "torch.nn.functional.embedding({rows}, {table})",
-        "take_along_dim": "{table}.take_along_dim({elements}, {dim})",
-    },
-    "write": {
-        "scatter": "{table}.scatter({dim}, {distinct_elements}, {source})",
-        "scatter_value": "{table}.scatter({dim}, {elements}, -3.0)",
-        "scatter_add": "{table}.scatter_add({dim}, {elements}, {source})",
-        "scatter_reduce": "{table}.scatter_reduce({dim}, {elements}, {source}, 'amax')",
-        "index_put": "{table}.index_put(({distinct_rows},), {row_source})",
-        "index_put_accumulate": "{table}.index_put(({rows},), {row_source}, True)",
-        "index_add": "{table}.index_add({dim}, {slices}, {source})",
-        "index_copy": "{table}.index_copy({dim}, {distinct_slices}, {source})",
-        "index_fill": "{table}.index_fill({dim}, {slices}, -5.0)",
-        "slice_scatter": "{table}.slice_scatter({source}, {dim}, {start}, {end})",
-    },
-    "write in place": {
-        "scatter_": "{table}.scatter_({dim}, {distinct_elements}, {source})",
-        "scatter_add_": "{table}.scatter_add_({dim}, {elements}, {source})",
-        "index_put_": "{table}.index_put_(({distinct_rows},), {row_source})",
-        "index_add_": "{table}.index_add_({dim}, {slices}, {source})",
-        "index_copy_": "{table}.index_copy_({dim}, {distinct_slices}, {source})",
-    },
-    "change": {
-        "zero_": "{table}.zero_()",
-        "add_": "{table}.add_(1)",
-        "mul_": "{table}.mul_(-2)",
-        "copy_": "{table}.copy_({twin})",
-        "subtract_": "{table}.sub_({twin})",
-        "change_index_": "{used_index}.zero_()",
-    },
-    "pointwise": {
-        "clone": "{table}.clone()",
-        "scale": "{table} * 2 - 1",
-        "add": "{table} + {twin}",
-        "flip": "{table}.flip({dim})",
-    },
-    "reduction": {
-        "sum": "({table} + 1).sum({dim})",
-        "amax": "(-{table}).amax({dim}, keepdim=True)",
-    },
-}
-FAMILY_OF = {name: family for family, rows in OPERATIONS.items() for name in rows}
-INDIRECT_FAMILIES = ("read", "write", "write in place")
 LENGTHS = range(3, 8)
+DTYPE_WEIGHTS = {"float32": 12, "float16": 1, "bfloat16": 1, "int32": 1, "int64": 1}
 
 
 def draw_program(seed: int) -> Program:
@@ -78,59 +28,85 @@ def draw_program(seed: int) -> Program:
 class _Drawing:
     def __init__(self, generator: random.Random) -> None:
         self._random = generator
-        self._program = Program()
+        (dtype,) = generator.choices(list(DTYPE_WEIGHTS), list(DTYPE_WEIGHTS.values()))
+        self._program = Program(dtype=dtype, dynamic=self._chance(0.15))
+        self._has_gradients = dtype == "float32" and self._chance(0.2)
         self._shapes: dict[str, tuple[int, ...]] = {}
         """Of the tensors of values that the lines so far have made."""
 
     def draw(self) -> Program:
         first = self._new_values(self._random.choice(SHAPES))
-        if self._random.random() < 0.3:
+        # Of inputs that alias each other, AOTAutograd refuses many that need a gradient.
+        if not self._has_gradients and self._chance(0.3):
             self._new_input("x", self._random.choice(ALIASES).format(first))
         self._keep_if_defined(self._program)
         length = self._random.choice(LENGTHS)
         indirect_at = self._random.randrange(length)
-        while (place := len(self._program.statements)) < length:
+        for place in range(length):
             families = INDIRECT_FAMILIES if place == indirect_at else tuple(OPERATIONS)
-            self._try_statement(OPERATIONS[self._random.choice(families)])
+            while not self._try_statement(self._random.choice(families)):
+                pass
+            if FAMILY_OF[self._program.statements[-1].operation] in COPYING_WRITES:
+                self._follow_write(self._program.statements[-1])
         used = {name for line in self._program.statements for name in line.operands}
-        results = [
-            name
-            for name in self._shapes
-            if (name.startswith("v") and name not in used) or self._random.random() < 0.2
-        ]
+        computed = [name for name in self._shapes if name.startswith("v")]
+        results = [name for name in computed if name not in used or self._chance(0.35)]
+        results += [name for name in self._shapes if name not in computed and self._chance(0.2)]
         return replace(self._program, results=tuple(results))
 
-    def _try_statement(self, operations: dict[str, str]) -> None:
+    def _chance(self, probability: float) -> bool:
+        return self._random.random() < probability
+
+    def _follow_write(self, write: Line) -> None:
+        """These are what a compiler must mind if it gives the result its table's buffer."""
+        if self._chance(0.3):
+            back = Line("copy_", "", f"{write.operands[0]}.copy_({write.target})")
+            statements = (*self._program.statements, back)
+            self._keep_if_defined(replace(self._program, statements=statements))
+        if self._chance(0.2):
+            table = self._random.choice([write.target, write.operands[0]])
+            self._try_statement("read in another order", table)
+
+    def _try_statement(self, family: str, table: str = "") -> bool:
         before = self._program
-        name, template = self._random.choice(list(operations.items()))
-        fields = self._fields()
+        name, template = self._random.choice(list(OPERATIONS[family].items()))
+        fields = self._fields(table or self._choose_table())
         wanted = [field for _, field, _, _ in string.Formatter().parse(template) if field]
         expression = template.format(**{field: fields[field]() for field in wanted})
-        target = "" if name.endswith("_") else f"v{len(before.statements)}"
-        statements = (*before.statements, Line(name, target, expression))
-        candidate = replace(self._program, statements=statements)
-        self._program = before
-        self._keep_if_defined(candidate)
+        self._new_statement(name, expression)
+        candidate, self._program = self._program, before
+        return self._keep_if_defined(candidate)
 
-    def _keep_if_defined(self, candidate: Program) -> None:
+    def _new_statement(self, operation: str, expression: str) -> str:
+        statements = self._program.statements
+        target = "" if operation.endswith("_") else f"v{len(statements)}"
+        line = Line(operation, target, expression)
+        self._program = replace(self._program, statements=(*statements, line))
+        return target
+
+    def _keep_if_defined(self, candidate: Program) -> bool:
         if tensors := candidate.evaluate():
             self._program = candidate
             self._shapes = {
                 name: tuple(tensor.shape)
                 for name, tensor in tensors.items()
-                if tensor.is_floating_point()
+                if not name.startswith("i")
             }
+        return bool(tensors)
 
-    def _fields(self) -> dict[str, Callable[[], object]]:
-        """They are functions, since some add an input."""
+    def _choose_table(self) -> str:
+        """The first input and the latest value are the likeliest, to make chains and hazards."""
         tables = [name for name, shape in self._shapes.items() if shape]
-        # The first input and the latest value are the likeliest, which makes chains and hazards.
-        table = self._random.choice([tables[0], tables[-1], self._random.choice(tables)])
+        return self._random.choice([tables[0], tables[-1], self._random.choice(tables)])
+
+    def _fields(self, table: str) -> dict[str, Callable[[], object]]:
+        """They are functions, since some add an input or a line."""
         shape = self._shapes[table]
         dim = self._random.randrange(len(shape))
-        count = self._random.randint(1, shape[dim])
+        count = shape[dim] if self._chance(0.2) else self._random.randint(1, shape[dim])
         start = self._random.randint(0, shape[dim] - count)
         moved = (*shape[:dim], count, *shape[dim + 1 :])
+        halved = (*shape[:dim], (shape[dim] + 1) // 2, *shape[dim + 1 :])
         row_count = min(count, shape[0])
         indices = [line.target for line in self._program.inputs if line.target.startswith("i")]
         return {
@@ -147,21 +123,37 @@ class _Drawing:
             "distinct_rows": lambda: self._new_index(shape[0], row_count, distinct=True),
             "elements": lambda: self._new_elements(shape[dim], moved, dim, distinct=False),
             "distinct_elements": lambda: self._new_elements(shape[dim], moved, dim, distinct=True),
-            "source": lambda: self._values_of(moved),
-            "row_source": lambda: self._values_of((row_count, *shape[1:])),
+            "permutation": lambda: self._new_index(shape[0], shape[0], distinct=True),
+            "source": lambda: self._source(table, dim, count),
+            "row_source": lambda: self._source(table, 0, row_count),
+            "halved_source": lambda: self._values_of(halved),
+            "slice_source": lambda: self._values_of((*shape[:dim], *shape[dim + 1 :])),
+            "diagonal_source": lambda: self._values_of((*shape[2:], min(shape[:2]))),
             "twin": lambda: self._values_of(shape),
             # Each index serves one line, so changing it later makes no write ambiguous.
             "used_index": lambda: self._random.choice(indices or [table]),
         }
 
+    def _source(self, table: str, dim: int, count: int) -> str:
+        """Values for `count` slices of the table. They may be the table's own."""
+        shape = self._shapes[table]
+        if self._chance(0.75):
+            return self._values_of((*shape[:dim], count, *shape[dim + 1 :]))
+        if count == shape[dim]:
+            return table
+        start = self._random.randint(0, shape[dim] - count)
+        return self._new_statement("narrow", f"{table}.narrow({dim}, {start}, {count})")
+
     def _values_of(self, shape: tuple[int, ...]) -> str:
         fitting = [name for name, found in self._shapes.items() if found == shape]
-        if fitting and self._random.random() < 0.7:
+        if fitting and self._chance(0.7):
             return self._random.choice(fitting)
         return self._new_values(shape)
 
     def _new_values(self, shape: Sequence[int]) -> str:
-        return self._new_input("x", f"values(device, {shape}, {self._random.randrange(2, 97)})")
+        step = self._random.randrange(2, self._program.period)
+        suffix = REQUIRES_GRADIENT if self._has_gradients and self._chance(0.7) else ""
+        return self._new_input("x", f"values(device, {shape}, {step}){suffix}")
 
     def _places(self, size: int, count: int, distinct: bool) -> list[int]:
         if distinct:

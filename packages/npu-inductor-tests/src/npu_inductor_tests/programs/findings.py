@@ -10,10 +10,11 @@ from pathlib import Path
 
 import torch
 
-from npu_inductor_tests.internals import OPTIMISATIONS, REINPLACING
-from npu_inductor_tests.programs.drawing import FAMILY_OF
+from npu_inductor_tests.internals import OPTIMISATIONS
+from npu_inductor_tests.programs.hazards import hazards_of
 from npu_inductor_tests.programs.program import Program
-from npu_inductor_tests.programs.shrinking import shrink
+from npu_inductor_tests.programs.shrinking import shrink, without_hazards
+from npu_inductor_tests.programs.statements import FAMILY_OF
 from npu_inductor_tests.programs.trial import (
     EAGER,
     WITHOUT_INDUCTOR,
@@ -44,13 +45,12 @@ class Finding:
         path.write_text(self.program.script(device.type, comments), encoding="utf-8")
 
 
-def _hazard_of(program: Program) -> str:
-    """Why a buffer may not be reused. The reinplacing pass has a separate defect for each."""
-    if any(not line.target for line in program.statements):
-        return "a change in place"
-    if any(line.operation == "expand" for line in program.statements):
-        return "an expanded view"
-    return "no change in place"
+def _essence_of(shrunk: Program) -> str:
+    """What tells two defects of one stage apart."""
+    if hazards := hazards_of(shrunk):
+        return " and ".join(hazards)
+    families = sorted({FAMILY_OF[line.operation] for line in shrunk.statements})
+    return f"no known hazard ({', '.join([*families, *shrunk.settings])})"
 
 
 class Findings:
@@ -61,20 +61,25 @@ class Findings:
         """Shrinking stops at this `time.monotonic()`."""
 
     def add(self, program: Program, outcome: Outcome) -> Finding:
-        """An error is grouped by where it was raised. A wrong answer is grouped by the stage that
-        brings it in, or failing that by the families of the shrunk program's lines."""
+        """A cause is the symptom, the stage that brings it in, and what the shrunk program has."""
+        rest = without_hazards(program)
+        if rest != program and rest.statements and rest.evaluate():
+            beneath = self._trials.run(rest)
+            if beneath.symptom:  # a known defect must not hide another
+                program, outcome = rest, beneath
         is_wrong = outcome.symptom in (WRONG_VALUES, WRONG_SHARING)
         stage = self._find_stage(program, outcome.symptom) if is_wrong else ""
-        cause = f"{outcome.symptom} {stage}".strip()
-        if stage == f"from {REINPLACING}":
+        effect = f"{outcome.symptom} {stage}".strip()
+        # Shrinking takes a dozen compilations, which a search can spend better.
+        seen = (f"{effect}, with {hazard}" for hazard in hazards_of(program))
+        finding = next((self.by_cause[each] for each in seen if each in self.by_cause), None)
+        if finding is None and not is_wrong:
+            finding = self.by_cause.get(effect)
+        if finding is None:
             program, outcome = self._shrink(program, outcome, stage)
-            cause += f", with {_hazard_of(program)}"
-        elif cause not in self.by_cause:
-            program, outcome = self._shrink(program, outcome, stage)
-            if is_wrong and not stage:
-                families = sorted({FAMILY_OF[line.operation] for line in program.statements})
-                cause = f"{outcome.symptom} from lowering {', '.join(families)}"
-        finding = self.by_cause.setdefault(cause, Finding(cause, program, outcome.detail, 0))
+            has_essence = is_wrong or hazards_of(program)
+            cause = f"{effect}, with {_essence_of(program)}" if has_essence else effect
+            finding = self.by_cause.setdefault(cause, Finding(cause, program, outcome.detail, 0))
         finding.count += 1
         return finding
 
@@ -85,7 +90,7 @@ class Findings:
         for name in OPTIMISATIONS:
             if self._is_right_without(program, name):
                 return f"from {name}"
-        return ""
+        return "from lowering"
 
     def _is_right_without(self, program: Program, optimisation: str) -> bool:
         outcome = self._trials.run(program, optimisation)

@@ -5,23 +5,50 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from npu_inductor_tests.programs.program import Line, Program
+from npu_inductor_tests.programs.hazards import hazards_of
+from npu_inductor_tests.programs.program import REQUIRES_GRADIENT, Line, Program
 
 
 def shrink(program: Program, still_fails: Callable[[Program], bool]) -> Program:
+    """It moves away from the hazards of known defects, into which a new one could else slip."""
     tried = {program}
     while True:
-        for candidate in map(_without_unused_lines, _smaller(program)):
-            is_new = candidate not in tried
+        hazards = hazards_of(program).keys()
+        candidates = [
+            each
+            for each in dict.fromkeys(map(_without_unused_lines, _smaller(program)))
+            if each not in tried and each.statements and each.evaluate()
+            if hazards_of(each).keys() <= hazards
+        ]
+        for candidate in sorted(candidates, key=lambda each: len(hazards_of(each))):
             tried.add(candidate)
-            if is_new and candidate.statements and candidate.evaluate() and still_fails(candidate):
+            if still_fails(candidate):
                 program = candidate
                 break
         else:
             return program
 
 
+def without_hazards(program: Program) -> Program:
+    """The result of each line with a hazard becomes an input."""
+    while hazards := hazards_of(program):
+        line = next(iter(hazards.values()))
+        tensors = program.evaluate() or {}
+        if line.target and tensors:
+            program = _with_new_input(program, line, tuple(tensors[line.target].shape))
+        else:
+            program = _without(program, line)
+    return program
+
+
 def _smaller(program: Program) -> Iterator[Program]:
+    yield replace(program, dynamic=False)
+    yield replace(program, dtype="float32")
+    plain = [
+        replace(line, expression=line.expression.removesuffix(REQUIRES_GRADIENT))
+        for line in program.inputs
+    ]
+    yield replace(program, inputs=tuple(plain))
     for line in reversed(program.statements):
         yield _without(program, line)
     for result in program.results:
@@ -43,23 +70,25 @@ def _without(program: Program, removed: Line) -> Program:
         else:
             statements.append(line)
     results = tuple(name for name in program.results if name not in lost)
-    return Program(program.inputs, tuple(statements), results)
+    return replace(program, statements=tuple(statements), results=results)
 
 
 def _with_new_input(program: Program, replaced: Line, shape: tuple[int, ...]) -> Program:
     inputs = [line for line in program.inputs if line is not replaced]
     inputs.append(Line("input", replaced.target, f"values(device, {shape}, 7)"))
     statements = tuple(line for line in program.statements if line is not replaced)
-    return Program(tuple(inputs), statements, program.results)
+    return replace(program, inputs=tuple(inputs), statements=statements)
 
 
 def _bypassing(program: Program, bypassed: Line) -> Program:
     """Its users get its first operand."""
     old, new = bypassed.target, bypassed.operands[0]
-    return Program(
-        tuple(line for line in program.inputs if line is not bypassed),
-        tuple(line.renamed(old, new) for line in program.statements if line is not bypassed),
-        tuple(dict.fromkeys(new if name == old else name for name in program.results)),
+    statements = [line.renamed(old, new) for line in program.statements if line is not bypassed]
+    return replace(
+        program,
+        inputs=tuple(line for line in program.inputs if line is not bypassed),
+        statements=tuple(statements),
+        results=tuple(dict.fromkeys(new if name == old else name for name in program.results)),
     )
 
 
@@ -75,4 +104,4 @@ def _without_unused_lines(program: Program) -> Program:
         return tuple(reversed(kept))
 
     statements = keep_needed(program.statements)
-    return Program(keep_needed(program.inputs), statements, program.results)
+    return replace(program, inputs=keep_needed(program.inputs), statements=statements)

@@ -38,19 +38,20 @@ class Outcome:
 
 
 def try_program(program: Program, device: torch.device, way: str = COMPILED) -> Outcome:
-    make_inputs, function = program.load()
-    expected, expected_sharing = _observe(program, function, make_inputs(CPU), CPU)
+    function = program.load()["program"]
+    expected, expected_sharing = _observe(program, function, CPU)
     with internals.fresh_compilation() as wrappers, contextlib.ExitStack() as switches:
         if way in internals.OPTIMISATIONS:
             switches.enter_context(internals.turned_off(way))
         if way != EAGER:
             backend = "aot_eager" if way == WITHOUT_INDUCTOR else "inductor"
-            function = compile_whole(function, backend=backend)
+            function = compile_whole(function, backend=backend, dynamic=program.dynamic)
         try:
-            actual, sharing = _observe(program, function, make_inputs(device), device)
+            actual, sharing = _observe(program, function, device)
         except Exception as error:
             return _outcome_of(error, stopped_card=not is_healthy(device))
     try:
+        assert actual.keys() == expected.keys(), f"got {[*actual]}, not {[*expected]}"
         for what in expected:
             assert_equal(actual[what], expected[what], what=what)
     except AssertionError as error:
@@ -61,18 +62,22 @@ def try_program(program: Program, device: torch.device, way: str = COMPILED) -> 
 
 
 def _observe(
-    program: Program,
-    function: Callable[..., list[Tensor]],
-    inputs: list[Tensor],
-    device: torch.device,
+    program: Program, function: Callable[..., list[Tensor]], device: torch.device
 ) -> tuple[dict[str, Tensor], list[tuple[str, str]]]:
-    tensors = [*function(*inputs), *inputs]
-    synchronize(device)
-    names = [f"result {name}" for name in program.results]
-    names += [f"input {line.target}" for line in program.inputs]
-    firsts = [names[place] for place in shared_storage(tensors)]
+    definitions = program.load()
+    arguments = definitions["make_inputs"](device)
+    inputs = {line.target: each for line, each in zip(program.inputs, arguments, strict=True)}
+    leaves = {name: each for name, each in inputs.items() if each.requires_grad}
+    results = function(*arguments)
+    seen = {f"result {name}": each for name, each in zip(program.results, results, strict=True)}
+    seen |= {f"input {name}": each for name, each in inputs.items()}
+    names = list(seen)
+    firsts = [names[place] for place in shared_storage(list(seen.values()))]
     pairs = [(first, name) for first, name in zip(firsts, names, strict=True) if first != name]
-    return {name: tensor.cpu() for name, tensor in zip(names, tensors, strict=True)}, pairs
+    gradients = definitions["gradients"](results, list(leaves.values()))
+    seen |= {f"gradient of {name}": each for name, each in zip(leaves, gradients, strict=False)}
+    synchronize(device)
+    return {name: tensor.detach().cpu() for name, tensor in seen.items()}, pairs
 
 
 def _outcome_of(error: Exception, stopped_card: bool) -> Outcome:

@@ -1,0 +1,155 @@
+"""What a program must hold to meet a known defect.
+
+`known-defects.txt` names these. A failure whose shrunk program holds none is a new defect, even if
+it comes from the same pass and gives the same message as a known one.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from npu_inductor_tests.programs.program import Line, Program, overlap
+from npu_inductor_tests.programs.statements import FAMILY_OF
+
+# Inductor decomposes these to index_put, which it makes in place where it thinks that safe.
+PUTS = ("index_put", "index_put_accumulate", "index_add", "index_copy", "index_fill")
+FUSIBLE_FAMILIES = ("view", "read", "pointwise", "read in another order", "write to a view")
+FUSIBLE = [name for name, family in FAMILY_OF.items() if family in FUSIBLE_FAMILIES]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A line in its program, whose tensors show what aliases what."""
+
+    program: Program
+    tensors: dict[str, Tensor]
+    line: Line
+    later: tuple[Line, ...]
+
+    @property
+    def table(self) -> Tensor:
+        return self.tensors[self.line.operands[0]]
+
+    @property
+    def may_take_its_tables_buffer(self) -> bool:
+        return self.line.operation in PUTS or FAMILY_OF[self.line.operation] == "write to a view"
+
+    @property
+    def table_is_an_input(self) -> bool:
+        return any(self.aliases(line.target, self.table) for line in self.program.inputs)
+
+    @property
+    def changes_of_table(self) -> list[Line]:
+        changes = [line for line in self.later if not line.target]
+        return [line for line in changes if self.aliases(line.operands[0], self.table)]
+
+    @property
+    def writes_a_view(self) -> bool:
+        operation = self.line.operation
+        return operation == "assign_" or FAMILY_OF[operation] == "write to a view"
+
+    @property
+    def is_returned(self) -> bool:
+        result = self.tensors[self.line.target]
+        return any(self.aliases(name, result) for name in self.program.results)
+
+    def sources(self, names: Iterable[str], operations: Collection[str]) -> Iterator[Tensor]:
+        """The named tensors, and those that they were made from by these operations."""
+        makers = {line.target: line for line in self.program.statements}
+        for name in names:
+            yield self.tensors[name]
+            if name in makers and makers[name].operation in operations:
+                yield from self.sources(makers[name].operands, operations)
+
+    def aliases(self, name: str, tensor: Tensor) -> bool:
+        storage = self.tensors[name].untyped_storage()
+        return storage.data_ptr() == tensor.untyped_storage().data_ptr()
+
+    def is_copy_back(self, change: Line) -> bool:
+        is_copy = change.operation in ("copy_", "assign_")
+        return is_copy and change.operands == [self.line.operands[0], self.line.target]
+
+
+def _input_is_changed_later(place: Place) -> bool:
+    if not (place.may_take_its_tables_buffer and place.table_is_an_input):
+        return False
+    return not all(map(place.is_copy_back, place.changes_of_table))
+
+
+def _result_is_copied_back_and_returned(place: Place) -> bool:
+    if not (place.may_take_its_tables_buffer and place.table_is_an_input):
+        return False
+    return place.is_returned and any(map(place.is_copy_back, place.changes_of_table))
+
+
+def _table_is_expanded(place: Place) -> bool:
+    return place.may_take_its_tables_buffer and 0 in place.table.stride()
+
+
+def _values_are_its_table(place: Place) -> bool:
+    """A clone does not help, since Inductor removes it."""
+    if place.line.operation in ("permute_", "shift_"):
+        return True
+    is_put = place.line.operation.removesuffix("_") in PUTS
+    values = place.sources(place.line.operands[1:], ("clone",))
+    return (is_put or place.writes_a_view) and any(overlap(place.table, each) for each in values)
+
+
+def _values_are_computed_from_its_table(place: Place) -> bool:
+    if place.line.operation == "add_neighbour_":
+        return True
+    if not place.writes_a_view or _values_are_its_table(place):
+        return False
+    values = place.sources(place.line.operands[1:], FUSIBLE)
+    return any(overlap(place.table, each) for each in values)
+
+
+def _replaces_its_whole_table(place: Place) -> bool:
+    if place.line.operation != "slice_scatter" or not place.is_returned:
+        return False
+    return place.tensors[place.line.operands[1]].shape == place.table.shape
+
+
+def _is_a_returned_view_of_aliased_inputs(place: Place) -> bool:
+    if FAMILY_OF[place.line.operation] != "view" or not place.is_returned:
+        return False
+    inputs = [line for line in place.program.inputs if place.aliases(line.target, place.table)]
+    changes = [line for line in place.program.statements if not line.target]
+    return len(inputs) > 1 and any(place.aliases(line.operands[0], place.table) for line in changes)
+
+
+def _reduction_is_padded(place: Place) -> bool:
+    if FAMILY_OF[place.line.operation] != "reduction":
+        return False
+    length = place.table.numel() // place.tensors[place.line.target].numel()
+    return length.bit_count() > 1
+
+
+HAZARDS: dict[str, Callable[[Place], bool]] = {
+    "a write to a copy of an input that is changed later": _input_is_changed_later,
+    "a write that is copied back into its input and returned": _result_is_copied_back_and_returned,
+    "a write to a copy of an expanded view": _table_is_expanded,
+    "a write whose values are its own table": _values_are_its_table,
+    "a write to a view of values computed from its table": _values_are_computed_from_its_table,
+    "a returned write that replaces its whole table": _replaces_its_whole_table,
+    "a returned view of inputs that alias and are changed": _is_a_returned_view_of_aliased_inputs,
+    "a reduction whose length is no power of two": _reduction_is_padded,
+}
+
+
+@functools.lru_cache(maxsize=256)
+def hazards_of(program: Program) -> dict[str, Line]:
+    """Each with the first line that has it."""
+    tensors = program.evaluate()
+    if tensors is None:
+        return {}
+    found: dict[str, Line] = {}
+    for name, holds in HAZARDS.items():
+        for number, line in enumerate(program.statements):
+            if holds(Place(program, tensors, line, program.statements[number + 1 :])):
+                found.setdefault(name, line)
+    return found
