@@ -82,3 +82,12 @@ def test_a_missing_npu_is_never_a_simulated_pass(tmp_path, command, variables, c
     status, output = run([*command, *ONE_CASE], tmp_path, **variables)
     assert status == 3
     assert cause in output
+
+
+def test_the_scripts_show_this_releases_defects():
+    """A sample: `nox -s releases` runs them all."""
+    sample = ["--only=graphed-gradients-overwritten", "--only=fused-optimiser-loses-gradients"]
+    scripts = ["-m", "accel_testkit.defect_scripts", "--chip=Ascend910B3", *sample]
+    command = [*SIMULATOR, "--", sys.executable, *scripts, "npu-graph-tests"]
+    environment = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "1"}
+    assert subprocess.check_output(command, env=environment, text=True).count(": shown\n") == 2

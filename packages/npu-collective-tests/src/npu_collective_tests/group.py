@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import importlib
 import os
 import socket
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -132,6 +133,17 @@ class Group(Rank):
             accel_testkit.unsupported(reason)
         if self.size < ranks:
             accel_testkit.unsupported(f"it takes {ranks} cards")
+
+    @contextlib.contextmanager
+    def private_formats(self) -> Iterator[None]:
+        """Elsewhere they are off, so that each chip runs the same operators."""
+        if self.device.type != "npu":
+            accel_testkit.unsupported("private formats are torch_npu's")
+        self.api.config.allow_internal_format = True
+        try:
+            yield
+        finally:
+            self.api.config.allow_internal_format = False
 
     def has_cann_before(self, version: str) -> bool:
         """A release that cannot tell is old."""

@@ -11,6 +11,7 @@ from npu_collective_tests.limits import CASE_SECONDS
 from npu_collective_tests.support import areas_beyond
 from npu_collective_tests.tables import tables
 
+KNOWN_DEFECTS = Path(__file__).with_name("known-defects.txt")
 MAX_RANKS = 16
 VARIABLES = (
     *("TASK_QUEUE_ENABLE", "RANK_TABLE_FILE", "HCCL_INTRA_ROCE_ENABLE", "HCCL_INTRA_PCIE_ENABLE"),
@@ -54,9 +55,10 @@ SUITE = Suite(
     ],
     prepare=prepare,
     tables=tables,
-    run_on=("2.10.0.post4", "2.13.0"),
+    run_on=("2.9.0", "2.10.0", "2.10.0.post4", "2.10.0.post7", "2.12.0", "2.13.0"),
     simulator={"cards": "2"},
     variables=VARIABLES,
+    known=lambda run: [KNOWN_DEFECTS],
     timeout=CASE_SECONDS,
     optional_areas=optional_areas,
     per_card=False,

@@ -42,6 +42,12 @@ def _bfloat16(card: Card) -> str | None:
     return None if card.api.is_bf16_supported() else f"the chip {card.chip} has no bfloat16"
 
 
+def _infinities(card: Card) -> str | None:
+    if card.device.type == "npu" and not card.api.utils.is_support_inf_nan():
+        return f"the chip {card.chip} saturates where others give infinity"
+    return None
+
+
 def _float32_products(card: Card) -> str | None:
     beyond_float16 = torch.full((16, 16), 1 + 2**-12)
     product = beyond_float16.to(card.device) @ torch.eye(16).to(card.device)
@@ -114,6 +120,7 @@ PROBES: dict[str, Probe] = {
     "graphs": _graphs,
     "capture": _capture_with_this_queue,
     "bfloat16": _bfloat16,
+    "infinities": _infinities,
     "float32 products": _float32_products,
     "captured random numbers": _captured_random_numbers,
     "external events": _external_events,

@@ -22,6 +22,7 @@ AREAS_WITH_GRAPHS_ONLY = (
     "training",
     "update",
 )
+AREAS_WITH_FLOAT32_PRODUCTS = ("mixed_precision", "optimisers")
 ALLOCATORS = {"plain": "expandable_segments:False", "expandable": "expandable_segments:True"}
 
 
@@ -61,8 +62,8 @@ def optional_areas(environment: Mapping[str, Any]) -> list[str]:
     family = chip_family(environment.get("chip", ""))
     release = environment.get("versions", {}).get("torch_npu", "")
     if family == "910A":
-        return list(AREAS_WITH_GRAPHS_ONLY)
-    areas = ["update"] if family == "310P" else []
+        return [*AREAS_WITH_GRAPHS_ONLY, *AREAS_WITH_FLOAT32_PRODUCTS, "settings"]
+    areas = ["update", *AREAS_WITH_FLOAT32_PRODUCTS] if family == "310P" else []
     if release.startswith(("2.5.", "2.6.")):
         areas += ["random", "callbacks"]
     return areas

@@ -1,27 +1,12 @@
 """Whole models in graphs: graphed callables, a training step and torch.compile."""
 
-import copy
-
 import pytest
 import torch
 from torch import nn
 
 from accel_testkit import fallback, unsupported
-from accel_testkit.tensors import Tolerance, assert_close
-
-# Matrix units may add in any order. A stale batch or a lost step is off by a hundred times more.
-TOLERANCE = Tolerance(relative=1e-3, absolute=1e-4)
-
-
-def twin_models(card):
-    card.need("graphs", "capture", "float32 products")
-    model = nn.Sequential(nn.Linear(16, 32), nn.Tanh(), nn.Linear(32, 8))
-    return model, copy.deepcopy(model).to(card.device)
-
-
-def assert_same_parameters(actual, expected, part):
-    for (name, left), right in zip(actual.named_parameters(), expected.parameters(), strict=True):
-        assert_close(getattr(left, part), getattr(right, part), TOLERANCE, what=f"{name}.{part}")
+from accel_testkit.tensors import assert_close
+from npu_graph_tests.twins import TOLERANCE, assert_same_parameters, twin_models
 
 
 def test_graphed_callable_and_its_gradients(card):
@@ -36,6 +21,7 @@ def test_graphed_callable_and_its_gradients(card):
 
 
 def graphed_twins(card):
+    card.need("graphs", "capture")
     reference, model = twin_models(card)
     sample = torch.randn(4, 16, device=card.device, requires_grad=True)
     return reference, model, card.api.make_graphed_callables(model, (sample,))
