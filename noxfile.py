@@ -24,6 +24,7 @@ from ci.locks import exclusive
 from ci.packages import ROOT, Package, all_packages
 from ci.rehearsals import REHEARSALS, SMALL, rehearse
 from ci.release import release_package
+from ci.releases import RELEASES, SAMPLES, check_release
 from ci.selection import select
 from ci.stack import PINS
 from ci.wheelhouse import gather
@@ -209,6 +210,26 @@ def rehearse_all(session: nox.Session) -> None:
 def rehearse_small(session: nox.Session) -> None:
     """Run all of qualify on one small simulated 910B node."""
     run_rehearsals(session, [SMALL])
+
+
+@nox.session(default=False)
+def releases(session: nox.Session) -> None:
+    """Run the suites and their defects' scripts on each release of torch_npu, on the simulator."""
+    parser = argparse.ArgumentParser("nox -s releases --")
+    parser.add_argument("releases", nargs="*", default=RELEASES, metavar="RELEASE")
+    parser.add_argument("--suites", default=",".join(SAMPLES), metavar="A,B")
+    parser.add_argument("--level", choices=["standard", "full"], help="all cases, not a sample")
+    parser.add_argument("--out", type=Path, default=ROOT / "results" / "releases")
+    arguments = parser.parse_args(session.posargs)
+    suites = arguments.suites.split(",")
+    if unknown := set(suites) - set(SAMPLES):
+        parser.error(f"{min(unknown)!r} is none of {', '.join(SAMPLES)}")
+    problems = []
+    for name in arguments.releases:
+        commands = simulated_environment(session, name).folder / "bin"
+        problems += check_release(name, commands, suites, arguments.level, arguments.out)
+    if problems:
+        session.error("\n".join(problems))
 
 
 @nox.session(default=False)

@@ -31,6 +31,9 @@ jobs:
           - rocshmem-matrix
           - sanitizers
           - vllm
+        include:
+          - session: releases
+            arguments: --level standard
     runs-on: ubuntu-24.04
     timeout-minutes: 300
     steps:
@@ -40,7 +43,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: ci/nox -s "$SESSION"
+      - run: ci/nox -s "$SESSION" -- ${{ matrix.arguments }}
         env:
           SESSION: ${{ matrix.session }}
       - uses: actions/upload-artifact@v4

@@ -15,9 +15,13 @@ import pytest
 from markdown_it import MarkdownIt
 
 from accel_testkit.command import arguments, tools
+from accel_testkit.command.defects import shipped_files
 from accel_testkit.command.registry import installed_suites, load_suite
-from accel_testkit.verdict.known import read_known
+from accel_testkit.defect_scripts import signs_of
+from accel_testkit.verdict.known import read_defects, read_known, script_of
+from ci import defect_table
 from ci.packages import ROOT, all_packages, read_package
+from ci.releases import RELEASES, SAMPLES
 
 PAGES = [
     *(ROOT / name for name in ("README.md", "CONTRIBUTING.md")),
@@ -178,6 +182,23 @@ def test_files(run):
     run("acl-sim", "run", "--suppress", "accepted.txt", "--", "true")
     Path("cases.csv").write_text(block_with("testcase_name,"))
     assert "decode" in run("sparse-mla-specs", "--cases", "cases.csv", "--list")
+
+
+def test_the_table_of_defects_is_current():
+    assert defect_table.PAGE.read_text() == defect_table.page(), "run python -m ci.defect_table"
+
+
+def test_each_defect_that_was_seen_has_a_script():
+    files = [path for name in SAMPLES for path in shipped_files(load_suite(name), "npu")]
+    for path in files:
+        scripts = {script_of(defect.name, path) for defect in read_defects(path)}
+        assert scripts == set(path.with_name("defects").glob("*.py"))
+        assert all(map(signs_of, scripts))
+
+
+def test_suites_claim_just_the_releases_that_they_are_run_on():
+    claims = {name: tuple(load_suite(name).run_on) for name in installed_suites()}
+    assert claims == {name: RELEASES if name in SAMPLES else () for name in claims}
 
 
 def test_every_flag_in_a_table_of_options_exists(run):

@@ -88,5 +88,5 @@ def test_the_selected_sessions_are_run(repository, monkeypatch):
 
 
 def test_a_package_can_declare_an_opt_in_session(repository):
-    repository.add_package("extra", settings='scripts = { releases = "tests/releases.py" }')
-    assert "- releases -> Run packages/extra/tests/releases.py" in repository.nox("--list").stdout
+    repository.add_package("extra", settings='scripts = { soak = "tests/soak.py" }')
+    assert "- soak -> Run packages/extra/tests/soak.py" in repository.nox("--list").stdout

@@ -29,7 +29,7 @@ SUITE = Suite(
     ],
     prepare=prepare,
     tables=tables,
-    run_on=("2.10.0.post4", "2.13.0"),
+    run_on=("2.9.0", "2.10.0", "2.10.0.post4", "2.10.0.post7", "2.12.0", "2.13.0"),
     simulator={"clock": "modelled"},
     # `qualify` objects by itself to sensors that cannot be read.
     optional_areas=lambda environment: ["sensors"],
