@@ -179,10 +179,27 @@ def check_random_numbers():
                 torch.manual_seed(1)
                 graph.replay()
                 assert torch.equal(captured.cpu(), first), "a replay differs from eager"
+    for dtype in (torch.float16, torch.bfloat16):
+        with checking(f"whole numbers that {dtype} rounds"):
+            drawn = torch.empty(SIZE, dtype=dtype, device="npu").random_(-4099, 4096).cpu().double()
+            assert -4099 <= drawn.min() < -4000
+            assert 4000 < drawn.max() < 4096
     with checking("dropout's gradient"):
         ones = torch.ones(100, device="npu", requires_grad=True)
         dropped = functional.dropout(ones, 0.25)
         torch.testing.assert_close(torch.autograd.grad(dropped.sum(), ones)[0], dropped)
+
+
+def check_int32_targets():
+    """A card takes them, and the CPU does not."""
+    losses = {
+        "nll_loss": (with_gradients(functional.nll_loss), (5, 4), (5,)),
+        "nll_loss2d": (with_gradients(functional.nll_loss), (2, 4, 3, 3), (2, 3, 3)),
+        "multilabel_margin_loss": (functional.multilabel_margin_loss, (5, 4), (5, 4)),
+    }
+    for name, (loss, shape, target_shape) in losses.items():
+        arguments = torch.randn(shape), torch.randint(4, target_shape)
+        agree(f"{name} with int32", lambda x, y, loss=loss: loss(x, y.int()), loss, *arguments)
 
 
 def check_rare_forms():
@@ -257,6 +274,7 @@ check_fused_operators()
 check_training_attention()
 check_inference_attention()
 check_recurrent_networks()
+check_int32_targets()
 check_rare_forms()
 check_random_numbers()
 check_serving()

@@ -148,33 +148,35 @@ ROWS = [
     op(
         "NLLLoss",
         "self, target, weight: Tensor?, reduction: int, ignoreIndex: int, out, totalWeightOut: Out",
-        "torch.nll_loss_forward",
+        "torch.nll_loss_forward(self, target.long(), weight, reduction, ignoreIndex)",
         in_float32=True,
     ),
     op(
         "NLLLossBackward",
         "gradOutput, self, target, weight: Tensor?, reduction: int, ignoreIndex: int, "
         "totalWeight, out",
-        "torch.nll_loss_backward",
+        "torch.nll_loss_backward(gradOutput, self, target.long(), weight, reduction, "
+        "ignoreIndex, totalWeight)",
         in_float32=True,
     ),
     op(
         "NLLLoss2d",
         "self, target, weight: Tensor?, reduction: int, ignoreIndex: int, out, totalWeightOut: Out",
-        "torch.nll_loss2d_forward",
+        "torch.nll_loss2d_forward(self, target.long(), weight, reduction, ignoreIndex)",
         in_float32=True,
     ),
     op(
         "NLLLoss2dBackward",
         "gradOutput, self, target, weight: Tensor?, reduction: int, ignoreIndex: int, "
         "totalWeight, out",
-        "torch.nll_loss2d_backward",
+        "torch.nll_loss2d_backward(gradOutput, self, target.long(), weight, reduction, "
+        "ignoreIndex, totalWeight)",
         in_float32=True,
     ),
     op(
         "MultilabelMarginLoss",
         "self, target, reduction: int, out, isTarget: Out",
-        "torch.multilabel_margin_loss_forward",
+        "torch.multilabel_margin_loss_forward(self, target.long(), reduction)",
         in_float32=True,
     ),
     # The caller pads the last dimension of logAlphaOut.

@@ -15,9 +15,16 @@ def uniform(like: Tensor, low: float, high: float, seed: int, offset: int) -> Te
     return values.masked_fill_(values >= high, low)
 
 
-def integers(sizes: list[int], low: int, high: int, seed: int, offset: int) -> Tensor:
-    steps = torch.floor(sim.uniform(sizes, seed, offset) * (float(high) - float(low)))
-    return torch.clamp((steps + float(low)).long(), low, high - 1)
+def integers(like: Tensor, low: int, high: int, seed: int, offset: int) -> Tensor:
+    steps = torch.floor(sim.uniform(like.size(), seed, offset) * (float(high) - float(low)))
+    values = torch.clamp((steps + float(low)).long(), low, high - 1)
+    if not like.is_floating_point():
+        return values
+    # Rounding to a short type can leave the range, by one step of that type.
+    rounded = values.to(like.dtype)
+    is_outside = (rounded.double() < low) | (rounded.double() >= high)
+    middle = torch.full_like(rounded, (float(low) + float(high - 1)) / 2)
+    return torch.where(is_outside, torch.nextafter(rounded, middle), rounded)
 
 
 def natural_limit(like: Tensor) -> int:
@@ -85,26 +92,25 @@ ROWS = [
     op(
         "InplaceRandom",
         "selfRef: Out, from_: int, to: int, seed: int, offset: int",
-        "integers(selfRef.size(), from_, to, seed, offset)",
+        "integers(selfRef, from_, to, seed, offset)",
         uses=[integers],
     ),
     op(
         "InplaceRandomTensor",
         "selfRef: Out, from_: int, to: int, seedTensor, offsetTensor, offset: int",
-        "integers(selfRef.size(), from_, to, int(seedTensor), int(offsetTensor) + offset)",
+        "integers(selfRef, from_, to, int(seedTensor), int(offsetTensor) + offset)",
         uses=[integers],
     ),
     op(
         "InplaceRandomWithoutFromTo",
         "selfRef: Out, seed: int, offset: int",
-        "integers(selfRef.size(), 0, natural_limit(selfRef), seed, offset)",
+        "integers(selfRef, 0, natural_limit(selfRef), seed, offset)",
         uses=[integers, natural_limit],
     ),
     op(
         "InplaceRandomWithoutFromToTensor",
         "selfRef: Out, seedTensor, offsetTensor, offset: int",
-        "integers(selfRef.size(), 0, natural_limit(selfRef), int(seedTensor), int(offsetTensor)"
-        " + offset)",
+        "integers(selfRef, 0, natural_limit(selfRef), int(seedTensor), int(offsetTensor) + offset)",
         uses=[integers, natural_limit],
     ),
     op(
