@@ -109,7 +109,9 @@ def test_torchrun_and_tensors():
     """
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--no-python"]
     torchrun += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    assert lines(torchrun + python(source, join=False), GLOO_SOCKET_IFNAME="lo") == [
+    printed = lines(torchrun + python(source, join=False), GLOO_SOCKET_IFNAME="lo")
+    # With torch 2.10, Gloo says on standard output that it has connected.
+    assert [line for line in printed if "peer ranks" not in line] == [
         "0 [11, 21] [10, 11] [11, 21] [11, 21]",
         "1 [10, 20] [20, 21] [11, 21] [10, 20]",
     ]
