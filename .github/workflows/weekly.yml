@@ -30,6 +30,7 @@ jobs:
           - rocshmem-faults
           - rocshmem-matrix
           - sanitizers
+          - full-size
           - vllm
         include:
           - session: releases

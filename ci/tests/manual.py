@@ -137,6 +137,8 @@ def try_wrapper(words, run):
 def test_commands(block, run):
     if "[compiler]" in block:
         pytest.skip("`nox -s compiler` installs the vendor's compiler, and runs it")
+    if "llama.py" in block:
+        pytest.skip("`nox -s full-size` runs these, which take a minute")
     text = re.sub(r'"\$\((.*?)\)"', lambda inner: run(*inner[1].split()).strip(), block)
     lines = text.replace("\\\n", " ").replace("&&", "\n").splitlines()
     for words in filter(None, (shlex.split(line, comments=True) for line in lines)):

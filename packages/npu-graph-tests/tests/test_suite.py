@@ -91,3 +91,11 @@ def test_the_scripts_show_this_releases_defects():
     command = [*SIMULATOR, "--", sys.executable, *scripts, "npu-graph-tests"]
     environment = {**os.environ, "TORCH_DEVICE_BACKEND_AUTOLOAD": "1"}
     assert subprocess.check_output(command, env=environment, text=True).count(": shown\n") == 2
+
+
+def test_nothing_passes_on_values_that_are_made_up(tmp_path):
+    # The variable is what `acl-sim run --shapes-only` sets, which would compile its watcher too.
+    command = [*SIMULATOR, "--", "env", "ACL_SIM_SHAPES_ONLY=1", *SUITE, *ONE_CASE]
+    status, output = run(command, tmp_path)
+    assert status == 3
+    assert "no suite can pass under acl-sim's --shapes-only" in output

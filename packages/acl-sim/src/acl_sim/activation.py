@@ -10,8 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from acl_sim.management.root import node_variables
-from acl_sim.settings import SETTINGS, chosen_settings, runtime_variables
-from acl_sim.toolkit import PYTHON_FOLDER, build_toolkit
+from acl_sim.settings import SETTINGS, chosen_settings, is_shapes_only, runtime_variables
+from acl_sim.toolkit import PYTHON_FOLDER, build_toolkit, watcher_variables
 from acl_sim.toolkit.custom import with_users_operators
 from acl_sim.toolkit.loading import load_libraries
 from acl_sim.triton import hook
@@ -45,6 +45,7 @@ def activate(
         **as_new_job(environment),
         **variables,
         **node_variables(environment),
+        **(watcher_variables() if is_shapes_only(environment) else {}),
         "ACL_SIM_STACK_FOLDERS": ":".join(_stack_folders()),
         HOME_VARIABLE: str(home),
         "ASCEND_HOME_PATH": str(home),

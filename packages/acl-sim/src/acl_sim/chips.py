@@ -14,6 +14,7 @@ DEFAULT_DRIVER = "26.0.0"
 class Chip:
     name: str
     memory_bytes: int
+    """As npu-smi shows it."""
     cube_cores: int
     vector_cores: int
     l2_bytes: int
@@ -22,6 +23,11 @@ class Chip:
     @property
     def family(self) -> str:
         return next(name for name in FIRST_DRIVERS if self.name.startswith(f"Ascend{name}"))
+
+    @property
+    def offered_bytes(self) -> int:
+        """What is left for programs."""
+        return self.memory_bytes - DRIVER_MIB[self.family, self.memory_bytes // GIB] * MIB
 
     @property
     def stream_id_limit(self) -> int:
@@ -37,6 +43,20 @@ class Chip:
         ]
 
 
+# What the driver keeps, by family and GiB of memory.
+DRIVER_MIB = {
+    # Real cards report totals of 60.96, 29.50 and 61.27 GiB.
+    ("910B", 64): 3116,
+    ("910B", 32): 2560,
+    ("910_93", 64): 2796,
+    # These are estimates, after the nearest of those.
+    ("910_93", 32): 2560,
+    ("910A", 32): 2560,
+    ("950", 128): 3116,
+    ("310P", 21): 0,  # of 24 GB
+}
+# vLLM finds 60.6 of a real 910B's 60.96 GiB free when it starts.
+CONTEXT_BYTES = 368 * MIB
 FEATURES = (
     "graphs",
     "task_updates",
@@ -91,6 +111,11 @@ FAMILIES = {
     "Ascend910_93": "Ascend910_9382",
     "Ascend950": "Ascend950PR_9579",
 }
+
+
+def context_bytes(memory: int) -> int:
+    """A card that `--memory` has made smaller than any real one loses at most a 64th."""
+    return min(CONTEXT_BYTES, memory // 64 // (2 * MIB) * 2 * MIB)
 
 
 def find_chip(name: str) -> Chip:

@@ -15,8 +15,9 @@ from typing import TextIO
 from acl_sim.activation import activate
 from acl_sim.errors import SimulatorError
 from acl_sim.faults import all_faults
-from acl_sim.launch import launch
-from acl_sim.settings import SETTINGS, variables_for_options
+from acl_sim.launch import Outputs, launch
+from acl_sim.settings import SETTINGS, is_shapes_only, variables_for_options
+from acl_sim.toolkit import watcher_variables
 
 BAD_USAGE = 2
 CANNOT_RUN = 3
@@ -43,7 +44,8 @@ def make_parser() -> argparse.ArgumentParser:
 
     run = actions.add_parser("run", help="run a command with simulated cards", allow_abbrev=False)
     _add_settings(run)
-    run.add_argument("--json", metavar="FILE", help="write the findings here too")
+    run.add_argument("--json", metavar="FILE", help="write the findings and the summary here")
+    run.add_argument("--memory-report", metavar="FILE", help="plot each card's memory, as HTML")
     run.add_argument("command", nargs=argparse.REMAINDER, metavar="-- COMMAND...")
     run.set_defaults(action=run_command)
 
@@ -88,18 +90,25 @@ def run_command(arguments: argparse.Namespace) -> int:
     if not command:
         raise BadUsage("name a command: acl-sim run -- python script.py")
     variables = _variables_of(arguments)
+    has_summary = is_shapes_only(variables) or bool(arguments.memory_report)
     # Asking for findings is choosing to check, which a suite would otherwise turn off.
-    if arguments.json and variables.setdefault(SETTINGS["check"].variable, "1") == "0":
+    is_unchecked = arguments.json and variables.setdefault(SETTINGS["check"].variable, "1") == "0"
+    if is_unchecked and not has_summary:
         raise BadUsage("--json has no effect with --no-check")
     environment = activate({**os.environ, **variables})
-    return launch(command, environment, _open_for_findings(arguments.json))
+    if has_summary:
+        environment.update(watcher_variables())
+    outputs = Outputs(
+        _open_for("--json", arguments.json), _open_for("--memory-report", arguments.memory_report)
+    )
+    return launch(command, environment, outputs)
 
 
-def _open_for_findings(path: str | None) -> TextIO | None:
+def _open_for(flag: str, path: str | None) -> TextIO | None:
     try:
         return open(path, "w", encoding="utf-8") if path else None
     except OSError as error:
-        raise BadUsage(f"--json: cannot write {path}: {error.strerror}") from None
+        raise BadUsage(f"{flag}: cannot write {path}: {error.strerror}") from None
 
 
 def print_environment(arguments: argparse.Namespace) -> int:

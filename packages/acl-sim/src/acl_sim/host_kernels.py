@@ -54,6 +54,7 @@ class _Kernel(ctypes.Structure):
         ("data", c_void_p),
         ("is_host_code", c_int),
         ("kernel_count", c_size_t),
+        ("tracks_values", c_int),
     )
 
 
@@ -87,24 +88,26 @@ _RUN = RUN(_run)
 
 
 @functools.cache
-def _runtime() -> ctypes.CDLL:
-    runtime = ctypes.CDLL("libascendcl.so")
-    runtime.aclsimLaunch.argtypes = (POINTER(_Kernel), c_void_p)
-    runtime.aclsimAccessNow.argtypes = (POINTER(_Access),)
-    runtime.aclsimAccessNow.restype = c_void_p
-    runtime.aclsimCallSite.restype = c_void_p
-    runtime.aclGetRecentErrMsg.restype = c_char_p
-    return runtime
+def runtime() -> ctypes.CDLL:
+    library = ctypes.CDLL("libascendcl.so")
+    library.aclsimLaunch.argtypes = (POINTER(_Kernel), c_void_p)
+    library.aclsimAccessNow.argtypes = (POINTER(_Access),)
+    library.aclsimAccessNow.restype = c_void_p
+    library.aclsimCallSite.restype = c_void_p
+    library.aclGetRecentErrMsg.restype = c_char_p
+    return library
 
 
-def _access(view: View) -> _Access:
+def as_access(view: View) -> _Access:
     numbers = c_int64 * len(view.sizes)
     sizes, strides = numbers(*view.sizes), numbers(*view.strides)
     return _Access(view.address, None, view.element_size, len(sizes), sizes, strides, view.mode)
 
 
-def launch(name: str, views: Sequence[View], body: Body, stream: int) -> None:
-    runtime = _runtime()
+def launch(
+    name: str, views: Sequence[View], body: Body, stream: int, *, tracks_values: bool = False
+) -> None:
+    library = runtime()
     pending = _Pending(body, len(views))
     data = ctypes.addressof(pending.released)
     with _sweeping:
@@ -114,26 +117,27 @@ def launch(name: str, views: Sequence[View], body: Body, stream: int) -> None:
         _pending[data] = pending
     kernel = _Kernel(
         name=name.encode(),
-        call_site=runtime.aclsimCallSite(),
-        accesses=(_Access * len(views))(*map(_access, views)),
+        call_site=library.aclsimCallSite(),
+        accesses=(_Access * len(views))(*map(as_access, views)),
         access_count=len(views),
         run=_RUN,
-        release=ctypes.cast(runtime.aclsimMarkReleased, c_void_p),
+        release=ctypes.cast(library.aclsimMarkReleased, c_void_p),
         data=data,
         is_host_code=1,
+        tracks_values=tracks_values,
     )
-    if code := runtime.aclsimLaunch(kernel, stream):
+    if code := library.aclsimLaunch(kernel, stream):
         raise RuntimeError(f"cannot launch {name}: error {code}: {_recent_error()}")
 
 
 def access_now(view: View) -> int:
     """From inside a body: checks one more access, and gives its host address."""
-    host_address: int | None = _runtime().aclsimAccessNow(_access(view))
+    host_address: int | None = runtime().aclsimAccessNow(as_access(view))
     if host_address is None:
         raise RuntimeError(_recent_error())
     return host_address
 
 
 def _recent_error() -> str:
-    message: bytes = _runtime().aclGetRecentErrMsg() or b""
+    message: bytes = runtime().aclGetRecentErrMsg() or b""
     return message.decode(errors="replace")

@@ -12,12 +12,15 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from typing import Any, TextIO
 
 from acl_sim.check.findings import Collector
 from acl_sim.check.suppressions import Suppressions
-from acl_sim.settings import chosen_settings, is_checking
+from acl_sim.settings import chosen_settings, is_checking, is_shapes_only
+from acl_sim.summary import Recording
+from acl_sim.summary.page import as_page
+from acl_sim.summary.text import as_text
 
 FINDINGS_STATUS = 66  # as ThreadSanitizer's
 NOT_EXECUTABLE = 126
@@ -31,12 +34,20 @@ WATCHED_SIGNALS = (signal.SIGCHLD, *FORWARDED_SIGNALS)
 PR_SET_PDEATHSIG = 1
 
 
-def launch(
-    command: Sequence[str], environment: Mapping[str, str], json_file: TextIO | None = None
-) -> int:
+@dataclass(frozen=True)
+class Outputs:
+    json: TextIO | None
+    memory_report: TextIO | None
+
+
+def launch(command: Sequence[str], environment: Mapping[str, str], outputs: Outputs) -> int:
+    has_summary = is_shapes_only(environment) or outputs.memory_report is not None
     try:
-        if is_checking(environment):
-            return _run_checked(command, environment, json_file)
+        if is_checking(environment) or has_summary:
+            recording = Recording(environment) if has_summary else None
+            with recording or contextlib.nullcontext():
+                status = _run_watched(command, environment, outputs, recording)
+            return _end_by_signal(-status) if status < 0 else status
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # the command would inherit Python's choice
         os.execvpe(command[0], list(command), environment)
     except OSError as error:
@@ -73,13 +84,16 @@ class Findings:
             counts = ", ".join(f"{kind} ({count})" for kind, count in self.kinds.most_common())
             _say(f"--check found: {counts}")
 
-    def write(self, file: TextIO) -> None:
-        document = {"format": 1, "findings": self.records, "stale": self.suppressions.stale()}
-        try:
-            with file:
-                json.dump(document, file, indent=2)
-        except OSError as error:
-            _say(f"cannot write {file.name}: {error.strerror}")
+    def as_document(self) -> dict[str, Any]:
+        return {"format": 1, "findings": self.records, "stale": self.suppressions.stale()}
+
+
+def _write(file: TextIO, text: str) -> None:
+    try:
+        with file:
+            file.write(text)
+    except OSError as error:
+        _say(f"cannot write {file.name}: {error.strerror}")
 
 
 def _say(message: str) -> None:
@@ -87,20 +101,29 @@ def _say(message: str) -> None:
         print(f"acl-sim: {message}", file=sys.stderr, flush=True)
 
 
-def _run_checked(
-    command: Sequence[str], environment: Mapping[str, str], json_file: TextIO | None
+def _run_watched(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    outputs: Outputs,
+    recording: Recording | None,
 ) -> int:
     findings = Findings(Suppressions(chosen_settings(environment).get("suppress")))
     child_environment = {**environment, **findings.collector.environment}
+    if recording:
+        child_environment.update(recording.environment)
     status = _wait(_start(command, child_environment), findings)
     findings.summarise()
-    if json_file:
-        findings.write(json_file)
-    if status < 0:
-        return _end_by_signal(-status)
-    if status == 0 and findings.kinds:
-        return FINDINGS_STATUS
-    return status
+    document, has_findings = findings.as_document(), bool(findings.kinds)
+    if recording:
+        summary = recording.summary(status, sum(findings.kinds.values()))
+        _say(as_text(summary))
+        document["summary"] = summary.as_document()
+        has_findings |= summary.has_turned_down_calls
+        if outputs.memory_report:
+            _write(outputs.memory_report, as_page(summary))
+    if outputs.json:
+        _write(outputs.json, json.dumps(document, indent=2))
+    return FINDINGS_STATUS if status == 0 and has_findings else status
 
 
 def _start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:

@@ -11,7 +11,15 @@ from pathlib import Path
 
 from acl_sim.cann import DEFAULT_CANN, parse_cann
 from acl_sim.check.suppressions import read_suppressions
-from acl_sim.chips import DEFAULT_CHIP, DEFAULT_DRIVER, GIB, MIB, find_chip, parse_driver
+from acl_sim.chips import (
+    DEFAULT_CHIP,
+    DEFAULT_DRIVER,
+    GIB,
+    MIB,
+    context_bytes,
+    find_chip,
+    parse_driver,
+)
 from acl_sim.errors import SimulatorError
 from acl_sim.faults import all_faults
 from acl_sim.management.speeds import speed_variables
@@ -149,6 +157,12 @@ SETTINGS = {
         Setting("patience", "S", _seconds, "seconds before a wait counts as stuck (5)"),
         Setting("suppress", "FILE", _suppressions, "findings that are accepted"),
         Setting("lenient", None, _whole_number(0, 1), "only warn of calls that a card refuses"),
+        Setting(
+            "shapes_only",
+            None,
+            _whole_number(0, 1),
+            "leave out large floating-point work, and say whether the job would run and fit",
+        ),
         Setting("operators", "FILE", _files, "add the operators of this Python file"),
         Setting(
             "real_compiler", None, _real_compiler, "check Triton kernels with the vendor's compiler"
@@ -172,6 +186,10 @@ def is_checking(environment: Mapping[str, str]) -> bool:
     return environment.get(CHECKING_VARIABLE) == "1"
 
 
+def is_shapes_only(environment: Mapping[str, str]) -> bool:
+    return environment.get(SETTINGS["shapes_only"].variable) == "1"
+
+
 def variables_for_options(
     given: Mapping[str, str], environment: Mapping[str, str]
 ) -> dict[str, str]:
@@ -193,15 +211,20 @@ def runtime_variables(chosen: Mapping[str, str]) -> dict[str, str]:
             raise SimulatorError(f"{flag} needs --fault")
         if int(values.get(name, 0)) >= len(places):
             raise SimulatorError(f"{flag}: there is no card {values[name]}; see --cards")
+    if "fault" in values and values.get("shapes_only") == "1":
+        raise SimulatorError("--fault cannot be combined with --shapes-only, which would hide it")
     driver = values.get("driver", DEFAULT_DRIVER)
     chip = find_chip(values.get("soc", DEFAULT_CHIP))
+    memory = int(values.get("memory", chip.offered_bytes))
     return {
         **{SETTINGS[name].variable: value for name, value in values.items()},
         CHECKING_VARIABLE: values.get("check", "1"),
         **speed_variables(chip),
         "ACL_SIM_CARD_PLACES": ":".join(places),
         "ACL_SIM_CHIP_NAME": chip.name,
-        "ACL_SIM_MEMORY_BYTES": values.get("memory", str(chip.memory_bytes)),
+        "ACL_SIM_MEMORY_BYTES": str(memory),
+        "ACL_SIM_INSTALLED_BYTES": values.get("memory", str(chip.memory_bytes)),
+        "ACL_SIM_CONTEXT_BYTES": str(context_bytes(memory)),
         "ACL_SIM_CUBE_CORES": str(chip.cube_cores),
         "ACL_SIM_VECTOR_CORES": str(chip.vector_cores),
         "ACL_SIM_L2_BYTES": str(chip.l2_bytes),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -124,6 +125,23 @@ def test_each_token_of_a_w8a8_model_is_the_cpus_best(kind, options, tmp_path):
     quantised = save_in_w8a8(model, tmp_path / "w8a8")
     results = generate(quantised, PROMPTS, {**options, **NO_TOKENIZER}, tmp_path)
     assert largest_shortfall(model, results) <= NEAR_TIE_IN_INT8
+
+
+def test_a_7b_model_starts_without_its_arithmetic_and_sizes_its_cache(tmp_path):
+    config = transformers.LlamaConfig(architectures=["LlamaForCausalLM"], dtype="bfloat16")
+    config.save_pretrained(tmp_path / "model")
+    options = {**NO_TOKENIZER, **GRAPHS, "load_format": "dummy"}
+    code = f"import vllm; vllm.LLM('model', **{options}).llm_engine.engine_core.shutdown()"
+    command = [*CHECKED, "--shapes-only", "--json", "run.json", "--", sys.executable, "-c", code]
+    variables = {**environment_in(tmp_path), "VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
+    log = subprocess.check_output(
+        command, env=variables, cwd=tmp_path, text=True, timeout=LIMIT_SECONDS
+    )
+    tokens = int(re.search(r"KV cache size: ([\d,]+) tokens", log)[1].replace(",", ""))
+    (card,) = json.loads((tmp_path / "run.json").read_text())["summary"]["cards"]
+    assert card["fits"]
+    # A token takes half a MiB, and the weights 12.55 GiB.
+    assert 40 < tokens / 2048 < card["peak_allocated"] / 2**30 - 12.55
 
 
 def wait_until_healthy(client, server):

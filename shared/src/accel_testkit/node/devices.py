@@ -145,6 +145,9 @@ def choose_device(requested: str, offered: Sequence[str]) -> tuple[str, str]:
 
 
 def worker_environment(device: str, simulator_defaults: Mapping[str, str]) -> dict[str, str]:
+    surrounding = surrounding_simulator()
+    if surrounding and "--shapes-only" in surrounding.command_prefix(os.environ):
+        raise CannotRun("no suite can pass under acl-sim's --shapes-only, which makes values up")
     environment = without_launcher(os.environ)
     # Otherwise `import torch` loads torch_npu, which fails wherever CANN is missing.
     if device not in ("npu", "sim"):

@@ -11,9 +11,10 @@ import pytest
 from acl_sim.activation import activate, activate_this_process, is_active
 from acl_sim.check.pytest_run import SimulatedRun
 from acl_sim.errors import SimulatorError
-from acl_sim.settings import SETTINGS, Setting, variables_for_options
+from acl_sim.settings import SETTINGS, Setting, is_shapes_only, variables_for_options
 from acl_sim.toolkit.loading import is_runtime_loaded
 
+OFFERED_SETTINGS = {name: each for name, each in SETTINGS.items() if name != "shapes_only"}
 MARKERS = (
     "acl_sim_expect(*kinds): under --acl-sim, fail unless the test has each of these findings",
     "acl_sim_ignore(*kinds): under --acl-sim, pass despite such findings, or despite any",
@@ -24,7 +25,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("acl-sim", "simulated Ascend NPUs")
     group.addoption("--acl-sim", action="store_true", help="run the tests on simulated cards")
     parser.addini("acl_sim", "run the tests on simulated cards", type="bool")
-    for name, setting in SETTINGS.items():
+    for name, setting in OFFERED_SETTINGS.items():
         key = f"acl_sim_{name}"
         if setting.metavar:
             group.addoption(_prefixed(setting.flag), metavar=setting.metavar, help=setting.help)
@@ -66,7 +67,7 @@ def _variables(config: pytest.Config) -> dict[str, str]:
     """The command line wins over the ini file, and that over the environment."""
     configured = {
         setting.variable: value
-        for setting in SETTINGS.values()
+        for setting in OFFERED_SETTINGS.values()
         if (value := _configured_value(config, setting))
     }
     return variables_for_options(_given_settings(config), {**os.environ, **configured})
@@ -94,6 +95,8 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 def _enter_simulator(config: pytest.Config) -> None:
     variables = _variables(config)
+    if is_shapes_only(variables):
+        raise SimulatorError("no test can pass under --shapes-only, which makes values up")
     if is_active(os.environ) and variables.items() <= os.environ.items():
         return
     if _is_pytests_own_process(config):

@@ -89,7 +89,7 @@ def show_table(node: Node) -> None:
 
     rule = f"+{'=' * (29 if node.is_950 else 27)}+{'=' * 15}+{'=' * 52}+"
     version = os.environ["ACL_SIM_DRIVER_VERSION"].lower()
-    megabytes = int(os.environ["ACL_SIM_MEMORY_BYTES"]) >> 20
+    megabytes = int(os.environ["ACL_SIM_INSTALLED_BYTES"]) >> 20
     second_id = {"910_93": "Phy-ID", "310P": "Device"}.get(node.family, "")
     memory = "Memory-Usage(MB)" if node.family == "310P" else "HBM-Usage(MB)"
     print(f"| npu-smi {version:<25}Version: {version}".ljust(len(rule) - 1) + "|")

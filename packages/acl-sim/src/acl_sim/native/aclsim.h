@@ -42,6 +42,8 @@ typedef struct {
     int is_host_code;
     /* How many kernels a card would launch for this one, which task groups count. 0 means 1. */
     size_t kernel_count;
+    /* Non-zero if, under --shapes-only, `run` keeps the record of shapes_only.h itself. */
+    int tracks_values;
 } aclsimKernel;
 
 /* Queues or captures a kernel. It copies the description, and owns `data` even if it fails. */
@@ -51,8 +53,8 @@ ACLSIM_API void aclsimMarkReleased(void *data);
 /* From inside `run`: one more access, for a kernel that learns from its data what it touches. It is
  * checked as the declared ones are. Returns its host address, or null if it is in no allocation. */
 ACLSIM_API void *aclsimAccessNow(const aclsimAccess *access);
-/* Under --check, the user's Python lines in this thread, innermost first and one to a line;
- * otherwise null. Never freed. */
+/* Under --check or for a summary, the user's Python lines in this thread, innermost first and one
+ * to a line; otherwise null. Never freed. */
 ACLSIM_API const char *aclsimCallSite(void);
 /* Under --check these stand around the handing of a copy or collective to another thread. That
  * call then gets this thread's call site, and the second function waits for it to be made. */

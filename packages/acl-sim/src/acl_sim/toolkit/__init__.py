@@ -33,6 +33,12 @@ def build_toolkit(cann: str = DEFAULT_CANN) -> Path:
     return cached("cann", digest(key, cann), fill)
 
 
+def watcher_variables() -> dict[str, str]:
+    """With these the runtime also watches torch_npu's allocator."""
+    stack = find_stack()
+    return {"ACL_SIM_WATCHER": str(libraries.watcher(stack))} if stack else {}
+
+
 def _assemble(home: Path, stack: Stack | None) -> None:
     for name in FOLDERS:
         (home / name).mkdir()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 
+from acl_sim.operators.outlines import PLACED, outline_of
 from acl_sim.operators.row.binding import names_in_body
 from acl_sim.operators.row.facts import DTYPES, FAMILIES, Facts, Limits, facts_of
 from acl_sim.operators.row.model import Function, Operator
@@ -16,13 +17,15 @@ from acl_sim.operators.row.script import (
     relation_scripts,
 )
 from acl_sim.operators.row.sim import PARAMETER_INVALID, TILING_FAILED
+from acl_sim.operators.row.updates import updated_parameters
 from acl_sim.operators.row.user import python_name
 
 ROW = """
 static const aclsimParameter {name}_parameters[] = {{{descriptions}}};
 static aclsimCode {name}_rules[] = {{{rules}{{0, 0, 0}}}};
 static aclsimRow {name}_row = {{"{name}", {name}_parameters, {count}, {body}, {name}_rules,
-    {rule_count}, {kernels}, {sets_shapes}, {in_float32}, {shape_error}, {refuses_empty}, 0}};
+    {rule_count}, {kernels}, {sets_shapes}, {in_float32}, {shape_error}, {refuses_empty},
+    ACLSIM_{role}, {outline}, 0, 0}};
 """
 COMPILED = """
 __attribute__((constructor)) static void add_{name}(void) {{ aclsimAddCompiledRow(&{name}_row); }}
@@ -40,24 +43,34 @@ ACLSIM_API int {name}(void *workspace, uint64_t size, void *executor, void *stre
     return aclsimExecute(workspace, size, executor, stream);
 }}
 """
-FAILING = 'ACLSIM_API int {symbol}(void) {{ return aclsimNotModelled("{name}"); }}\n'
+WITHOUT_ROW = """
+ACLSIM_API int {name}GetWorkspaceSize(void) {{ return aclsimPlanWithoutRow("{name}"); }}
+
+ACLSIM_API int {name}(void *workspace, uint64_t size, void *executor, void *stream) {{
+    (void)workspace, (void)size, (void)executor;
+    return aclsimExecuteWithoutRow("{name}", stream);
+}}
+"""
+FAILING = 'ACLSIM_API int {name}(void) {{ return aclsimNotModelled("{name}"); }}\n'
 
 
 def operator_functions(operators: Iterable[Operator]) -> str:
     return "".join(map(_operator, operators))
 
 
-def failing_functions(names: Iterable[str], *suffixes: str) -> str:
-    return "".join(
-        FAILING.format(symbol=name + suffix, name=name)
-        for name in sorted(names)
-        for suffix in ("", *suffixes)
-    )
+def operators_without_rows(names: Iterable[str]) -> str:
+    return "".join(WITHOUT_ROW.format(name=name) for name in sorted(names))
+
+
+def failing_functions(names: Iterable[str]) -> str:
+    return "".join(FAILING.format(name=name) for name in sorted(names))
 
 
 def _operator(operator: Operator) -> str:
     facts = facts_of(operator)
     in_body = names_in_body(operator)
+    updated = updated_parameters(operator)
+    role, outline = outline_of(operator)
     descriptions, declarations, values = [], [], []
     for place, (name, parameter) in enumerate(
         zip(facts.parameters, operator.parameters, strict=True)
@@ -65,8 +78,9 @@ def _operator(operator: Operator) -> str:
         type_ = parameter.type
         limits = _braces(_limits(facts, name, family) for family in FAMILIES)
         kind = f"ACLSIM_{type_.kind}"
-        places = _places(operator, parameter.name)
-        flags = map(int, [type_.optional, type_.written, parameter.name in in_body])
+        places = _script_address(operator, operator.indexed.get(parameter.name))
+        uses = [parameter.name in names for names in (in_body, updated, PLACED)]
+        flags = map(int, [type_.optional, type_.written, *uses])
         descriptions.append(_braces([f'"{name}"', kind, *flags, limits, places]))
         declarations.append(f"{type_.in_c} argument{place}")
         values.append(f"{{.{type_.member} = argument{place}}}")
@@ -85,6 +99,8 @@ def _operator(operator: Operator) -> str:
         in_float32=int(operator.in_float32),
         shape_error=_shape_error(operator, facts),
         refuses_empty=int(facts.refuses_empty_axes),
+        role=role.name,
+        outline=_script_address(operator, outline),
         descriptions=", ".join(descriptions),
         declarations=", ".join(declarations),
         values=", ".join(values),
@@ -101,10 +117,8 @@ def _function(operator: Operator, function: Function) -> str:
     return _script(function_script(operator, function))
 
 
-def _places(operator: Operator, parameter: str) -> str:
-    if parameter not in operator.indexed:
-        return "0"
-    return f"&(aclsimCode){_script(function_script(operator, operator.indexed[parameter]))}"
+def _script_address(operator: Operator, function: Function | None) -> str:
+    return f"&(aclsimCode){_script(function_script(operator, function))}" if function else "0"
 
 
 def _shape_error(operator: Operator, facts: Facts) -> int:

@@ -15,6 +15,7 @@ from acl_sim.toolkit.installed import Stack
 
 RUNTIME = "libascendcl.so"
 BRIDGE = "libaclsim_aten.so"
+WATCHER = "libaclsim_watcher.so"
 ATB = "libaclsim_atb.so"
 COMPILED_OPERATORS = "libaclsim_aclop.so"
 # torch_npu opens these by name. They link the runtime, which has all that it needs from them.
@@ -38,6 +39,17 @@ def bridge(stack: Stack) -> Path:
     return _compiled(BRIDGE, "bridge", [*flags, "-ltorch_cpu", "-lc10"], stack.torch_identity)
 
 
+def watcher(stack: Stack) -> Path:
+    """Only a run with a summary needs it. It is loaded after the libraries that it links."""
+    headers = stack.torch_npu / "include"
+    folders = [stack.headers, headers, headers / "third_party" / "acl" / "inc"]
+    # Without NDEBUG, RecordFunction has a member that the wheel's lacks.
+    flags = ["-std=c++20", "-O1", "-DNDEBUG", *(f"-isystem{folder}" for folder in folders)]
+    flags += [f"-L{package / 'lib'}" for package in (stack.torch, stack.torch_npu)]
+    flags += ["-ltorch_npu", "-ltorch_cpu", "-lc10", str(runtime())]
+    return _compiled(WATCHER, "watcher", flags, stack.identity)
+
+
 def atb() -> Path:
     return _compiled(ATB, "atb", ["-std=c++17", "-O1"], "")
 
@@ -55,12 +67,12 @@ def write_operators(stack: Stack, folder: Path) -> None:
     """One that is not modelled fails by name, unless torch_npu has a way round its absence."""
     from acl_sim.operators import OPERATORS
     from acl_sim.operators.row.facts import all_facts
-    from acl_sim.toolkit.generated import failing_functions, operator_functions
+    from acl_sim.toolkit.generated import operator_functions, operators_without_rows
 
     with_fallback = {name for name, facts in all_facts().items() if facts.has_fallback}
     absent = operators_called_by(stack) - OPERATORS.keys() - with_fallback
     rows = [each for each in OPERATORS.values() if each.name.startswith("aclnn")]
-    source = operator_functions(rows) + failing_functions(absent, "GetWorkspaceSize")
+    source = operator_functions(rows) + operators_without_rows(absent)
     _link(folder / "libopapi.so", source, [BRIDGE])
     _link(folder / "libnnopbase.so", "", [BRIDGE])
     compiled = [each for each in OPERATORS.values() if each.is_compiled]
@@ -92,7 +104,7 @@ def _compiled(name: str, sources: str, flags: Sequence[str], identity: str) -> P
 
     # Environments that hold the same torch share one build, wherever they lie.
     options = [flag for flag in flags if "/" not in flag]
-    shared_headers = (NATIVE / "aclsim.h", NATIVE / "runtime" / "base" / "abi.h")
+    shared_headers = (*sorted(NATIVE.glob("*.h")), NATIVE / "runtime" / "base" / "abi.h")
     key = digest(NATIVE / sources, *shared_headers, *options, identity, os.environ.get("CXX", ""))
     return cached(sources, key, fill) / name
 

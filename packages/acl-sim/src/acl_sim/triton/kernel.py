@@ -18,7 +18,8 @@ from triton._C.libtriton import ir
 
 from acl_sim import host_kernels
 from acl_sim.host_kernels import Mode, View
-from acl_sim.triton import real_compiler
+from acl_sim.settings import is_shapes_only
+from acl_sim.triton import real_compiler, sparing
 from acl_sim.triton.errors import CannotInterpret, KernelFault
 from acl_sim.triton.interpreter.builder import BUILDER, to_tensor
 from acl_sim.triton.interpreter.language import as_python, interpreting
@@ -82,22 +83,31 @@ class InterpretedKernel:
             raise TypeError(f"{self.name} takes {len(names)} arguments, not {len(values)}")
         arguments = dict(constants)
         storages: dict[str, View] = {}
+        tensors: dict[str, torch.Tensor] = {}
         for name, value in zip(names, values, strict=True):
             if name in constants:
                 continue
             kind = tl.str_to_ty(self.src.signature[name])
             if kind.is_ptr():
-                tensor = _device_tensor(name, value)
+                tensor = tensors[name] = _device_tensor(name, value)
                 storage = tensor.untyped_storage()
                 value = pointer_to(len(storages), int(tensor.storage_offset()) * tensor.itemsize)
                 storages[name] = View(storage.data_ptr(), 1, [storage.nbytes()], [1], Mode.MAP)
             arguments[name] = to_tensor(np.array(value), kind)
+
+        spared = (
+            sparing.Launch(self.src.fn, tensors, storages) if is_shapes_only(os.environ) else None
+        )
 
         def body(host_addresses: Sequence[int]) -> str | None:
             allocations = [
                 Allocation(name, view.address, host_address, view.sizes[0])
                 for (name, view), host_address in zip(storages.items(), host_addresses, strict=True)
             ]
+            if spared:
+                return spared.run(
+                    allocations, lambda memory: self._interpret(grid, arguments, memory)
+                )
             memory = Memory(allocations, checks_races=os.environ.get("ACL_SIM_CHECKING") == "1")
             failure = self._interpret(grid, arguments, memory)
             memory.report_accesses()
@@ -105,7 +115,7 @@ class InterpretedKernel:
 
         # Asking for a stream's handle waits until torch_npu's task queue is empty.
         torch.npu.current_stream().npu_stream  # type: ignore[attr-defined]  # noqa: B018
-        host_kernels.launch(self.name, list(storages.values()), body, stream)
+        host_kernels.launch(self.name, list(storages.values()), body, stream, tracks_values=True)
 
     def _interpret(
         self, grid: Sequence[int], arguments: dict[str, Any], memory: Memory

@@ -11,6 +11,7 @@
 #include "errors.h"
 #include "row.h"
 #include "runtime/base/abi.h"
+#include "shapes_only/mode.h"
 
 ACL_API int aclrtMemcpyAsync(void *, size_t, const void *, size_t, int, void *);
 
@@ -134,9 +135,7 @@ void require_known(const aclsimRow &row, const Attributes &attributes) {
 int execute(const std::string &type, Operands inputs, Operands outputs,
             const Attributes &attributes, void *stream) {
     const auto found = compiled_rows().find("aclop" + type);
-    if (found == compiled_rows().end()) {
-        return aclsimNotModelled(("the compiled (aclop) operator " + type).c_str());
-    }
+    if (found == compiled_rows().end()) throw NotModelled("");
     aclsimRow &row = *found->second;
     require_known(row, attributes);
     if (type == "ViewCopy") outputs.replace(inputs.take_view());
@@ -161,6 +160,15 @@ int execute(const std::string &type, Operands inputs, Operands outputs,
     const int status = aclsimExecute(nullptr, 0, executor, stream);
     if (row.sets_shapes) outputs.report_shapes();
     return status;
+}
+
+void add_outputs(TurnedDownCall &call, std::span<DataBuffer *> buffers) {
+    for (const DataBuffer *buffer : buffers) {
+        const int64_t size = buffer->size;
+        const TensorDescriptor bytes{
+            {size}, {1}, acl_type_of(c10::kByte), static_cast<char *>(buffer->data), 0, size};
+        call.add(&bytes, ACLSIM_WRITE);
+    }
 }
 
 int set_attribute(Attributes *attributes, const char *name, Attribute value) {
@@ -188,9 +196,12 @@ ACL_API int aclopCompileAndExecute(const char *type, int input_count, TensorDesc
         return execute(type, {input_count, inputs, sources}, {output_count, outputs, targets},
                        attributes ? *attributes : Attributes(), stream);
     } catch (const NotModelled &form) {
-        const std::string name =
-            c10::str("the compiled (aclop) operator ", type, " with ", form.what());
-        return aclsimNotModelled(name.c_str());
+        const std::string name = c10::str("the compiled (aclop) operator ", type,
+                                          *form.what() ? " with " : "", form.what());
+        if (!is_shapes_only()) return aclsimNotModelled(name.c_str());
+        auto *call = new TurnedDownCall(ACLSIM_NOTE_NOT_MODELLED, name, "");
+        add_outputs(*call, {targets, size_t(output_count)});
+        return call->launch(nullptr, 0, stream);
     } catch (const std::exception &error) {
         return aclsimFail(ACL_ERROR_INVALID_PARAM, c10::str(type, ": ", error.what()).c_str());
     }

@@ -125,6 +125,13 @@ torch::jit::Stack Call::stack(const Tensors &tensors) const {
     return values;
 }
 
+const c10::IValue *Call::constant_named(std::string_view name) const {
+    for (size_t index = 0; index < arguments.size(); ++index) {
+        if (row.parameters[index].name == name) return &arguments[index].value;
+    }
+    return nullptr;
+}
+
 // A script returns a value for each written parameter, and Python one for each written view.
 void Call::for_each_result(const c10::IValue &returned,
                            c10::function_ref<void(int, const at::Tensor &)> use) const {

@@ -17,6 +17,9 @@ struct View {
         : descriptor(descriptor), type(scalar_type(descriptor.acl_type)), parameter(&parameter) {}
 
     aclsimAccessMode mode() const { return parameter->is_written ? ACLSIM_WRITE : ACLSIM_READ; }
+    aclsimAccess as_access(aclsimAccessMode how) const {
+        return descriptor.as_access(c10::elementSize(type), how);
+    }
 
     TensorDescriptor descriptor;
     c10::ScalarType type;
@@ -39,6 +42,9 @@ struct Call {
 
     // The arguments as a row's code takes them.
     torch::jit::Stack stack(const Tensors &tensors) const;
+
+    // Null if the row has no such parameter.
+    const c10::IValue *constant_named(std::string_view name) const;
 
     // Pairs what the body returned with the views that it is for.
     void for_each_result(const c10::IValue &returned,
@@ -65,6 +71,9 @@ void remember_accepted(uint64_t fingerprint);
 // Under --check: the view is mapped at the launch, and `declare_places` names its parts later.
 bool is_indexed(const Call &call, const View &view);
 void declare_places(const Call &call, const Tensors &tensors);
+// With more than `most_runs` separate runs, the whole view counts as one place.
+void for_each_place(const Call &call, const View &view, const Tensors &tensors, size_t most_runs,
+                    c10::function_ref<void(const aclsimAccess &)> use);
 
 struct Launches {
     size_t kernel_count = 1;
@@ -72,5 +81,6 @@ struct Launches {
 };
 
 Launches launches_of(const Call &call);
+uint64_t tiling_workspace(const Call &call);
 
 }  // namespace aclsim

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "call.h"
+#include "shapes_only/mode.h"
 
 namespace aclsim {
 namespace {
@@ -16,6 +16,7 @@ const DescribedTensor *described(const at::Tensor &tensor) {
 // operators/row/sim.py documents these.
 TORCH_LIBRARY_FRAGMENT(aclsim, library) {
     library.def("chip() -> str", [] { return std::string(family_name()); });
+    library.def("is_shapes_only() -> bool", [] { return is_shapes_only(); });
     library.def("dtype(Tensor tensor) -> str", [](const at::Tensor &tensor) {
         const DescribedTensor *given = described(tensor);
         return std::string(

@@ -5,6 +5,7 @@
 
 #include "errors.h"
 #include "row.h"
+#include "shapes_only/mode.h"
 
 #define ACLNN_API extern "C" ACLSIM_API
 
@@ -133,7 +134,7 @@ ACLNN_API TensorDescriptor *aclCreateTensor(const int64_t *sizes, uint64_t rank,
                                             const int64_t *strides, int64_t offset, int format,
                                             const int64_t *storage_sizes, uint64_t storage_rank,
                                             void *storage) {
-    return new TensorDescriptor{
+    auto *tensor = new TensorDescriptor{
         {sizes, sizes + rank},
         strides ? c10::DimVector(strides, strides + rank) : c10::contiguous_strides({sizes, rank}),
         acl_type,
@@ -143,6 +144,8 @@ ACLNN_API TensorDescriptor *aclCreateTensor(const int64_t *sizes, uint64_t rank,
         false,
         format,
     };
+    if (is_shapes_only()) remember_described(*tensor);
+    return tensor;
 }
 
 ACLNN_API c10::Scalar *aclCreateScalar(void *value, int acl_type) {

@@ -4,6 +4,8 @@
 #include <ATen/core/ivalue.h>
 #include <c10/util/DimVector.h>
 
+#include "aclsim.h"
+
 namespace aclsim {
 
 struct TensorDescriptor {
@@ -16,6 +18,16 @@ struct TensorDescriptor {
 
     int64_t numel() const;
     bool is_contiguous() const;
+
+    aclsimAccess as_access(int64_t element_size, aclsimAccessMode mode) const {
+        return {storage + offset * element_size,
+                storage + storage_elements * element_size,
+                element_size,
+                std::ssize(sizes),
+                sizes.data(),
+                strides.data(),
+                mode};
+    }
 };
 
 using TensorListDescriptor = std::vector<TensorDescriptor *>;

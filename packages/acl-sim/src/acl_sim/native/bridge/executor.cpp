@@ -1,12 +1,12 @@
-// One call of an operator: planned from its descriptors, launched, and later run by ATen.
+#include "executor.h"
+
 #include <ATen/EmptyTensor.h>
 
 #include <atomic>
 
-#include "call.h"
-#include "code.h"
 #include "errors.h"
 #include "plain_cpu.h"
+#include "shapes_only/mode.h"
 
 extern "C" int aclrtSynchronizeStream(void *stream);
 
@@ -46,167 +46,162 @@ void count_call(aclsimRow &row) {
     called.rows.push_back(&row);
 }
 
-class Executor {
-public:
-    Executor(aclsimRow &row, const aclsimValue *values)
-        : call_(row, values), body_(Code::of(row.body, row.name)) {
-        check_rules(call_);
-        for (View &view : call_.views) {
-            if (view.type == c10::kByte && data_type(view.descriptor.acl_type).per_byte > 1) {
-                view.descriptor = packed(view.descriptor);
-            }
-        }
-        launches_ = launches_of(call_);
-        count_call(row);
-    }
-
-    uint64_t workspace_size() const { return launches_.workspace_size; }
-
-    // Gives up the executor, whatever the outcome.
-    int launch(void *workspace, uint64_t given_size, void *stream) {
-        if (const int status = check_before_launch(workspace, given_size, stream)) {
-            delete this;
-            return status;
-        }
-        c10::SmallVector<aclsimAccess, 8> accesses;
-        for (const View &view : call_.views) {
-            const TensorDescriptor &tensor = view.descriptor;
-            const int64_t element = c10::elementSize(view.type);
-            const aclsimAccessMode mode = is_indexed(call_, view) ? ACLSIM_MAP : view.mode();
-            accesses.push_back({tensor.storage + tensor.offset * element,
-                                tensor.storage + tensor.storage_elements * element, element,
-                                static_cast<int64_t>(tensor.sizes.size()), tensor.sizes.data(),
-                                tensor.strides.data(), mode});
-        }
-        const int64_t size = workspace_size(), stride = 1;
-        if (size > 0) accesses.push_back({workspace, nullptr, 1, 1, &size, &stride, ACLSIM_WRITE});
-        aclsimKernel kernel{};
-        kernel.name = call_.row.name;
-        kernel.call_site = call_site_;
-        kernel.accesses = accesses.data();
-        kernel.access_count = accesses.size();
-        kernel.run = run_safely;
-        kernel.release = [](void *self) { delete static_cast<Executor *>(self); };
-        kernel.data = this;
-        kernel.is_host_code = is_python();
-        kernel.kernel_count = launches_.kernel_count;
-        const bool waits = call_.row.sets_shapes;
-        const int status = aclsimLaunch(&kernel, stream);
-        return status == 0 && waits ? aclrtSynchronizeStream(stream) : status;
-    }
-
-private:
-    bool is_python() const { return !call_.row.body.script; }
-
-    int check_before_launch(void *workspace, uint64_t given_size, void *stream) const {
-        if (workspace_size() > (workspace ? given_size : 0)) {
-            const std::string message =
-                c10::str(call_.row.name, ": the workspace ",
-                         workspace ? c10::str("has ", given_size, " bytes") : "is null",
-                         ", but the call needs ", workspace_size(), " bytes");
-            return aclsimFail(workspace ? ACLNN_ERR_PARAM_INVALID : ACLNN_ERR_PARAM_NULLPTR,
-                              message.c_str());
-        }
-        // This wait refuses a capture, which the caller's descriptors would not outlive.
-        return call_.row.sets_shapes ? aclrtSynchronizeStream(stream) : 0;
-    }
-
-    static const char *run_safely(void *self, void *const *addresses) {
-        try {
-            static_cast<Executor *>(self)->run(addresses);
-            return nullptr;
-        } catch (const std::exception &error) {
-            // Plain data: kernels still run after a thread's destructors have.
-            static thread_local char message[1024];
-            std::snprintf(message, sizeof message, "%s", cause_of(error).c_str());
-            return message;
-        }
-    }
-
-    void run(void *const *addresses) const {
-        const PlainCpuScope scope;
-        const Tensors tensors = host_tensors(addresses);
-        torch::jit::Stack stack =
-            call_.row.in_float32 ? call_.stack(widened(tensors)) : call_.stack(tensors);
-        body_.run(stack);
-        const auto keep = [&](int view, const at::Tensor &result) { store(result, view, tensors); };
-        call_.for_each_result(stack.back(), keep);
-        declare_places(call_, tensors);  // only now, since the body has checked the indices
-        if (workspace_size() > 0) {
-            std::memset(addresses[tensors.size()], 0xff,
-                        std::min(workspace_size(), spoiled_workspace_bytes));
-        }
-    }
-
-    Tensors host_tensors(void *const *addresses) const {
-        // Scripts run one at a time, under the runtime's lock. Python does not.
-        static auto &shared_spares = *new std::vector<at::Tensor>;
-        std::vector<at::Tensor> own_spares;
-        auto &spares = is_python() ? own_spares : shared_spares;
-        if (spares.size() < call_.views.size()) spares.resize(call_.views.size());
-        Tensors tensors;
-        for (size_t index = 0; index < call_.views.size(); ++index) {
-            tensors.push_back(point_at(spares[index], call_.views[index], addresses[index]));
-        }
-        return tensors;
-    }
-
-    Tensors widened(Tensors tensors) const {
-        for (size_t index = 0; index < tensors.size(); ++index) {
-            const View &view = call_.views[index];
-            const bool is_half = view.type == c10::kHalf || view.type == c10::kBFloat16;
-            if (is_half && view.parameter->is_in_body) {
-                tensors[index] = tensors[index].to(c10::kFloat);
-            }
-        }
-        return tensors;
-    }
-
-    void store(const at::Tensor &result, int view, const Tensors &tensors) const {
-        at::Tensor out = tensors[view];
-        if (result.is_same(out)) return;
-        const char *name = call_.views[view].parameter->name;
-        if (call_.row.sets_shapes) {
-            TORCH_CHECK(result.numel() <= out.numel(), name, " has too little room for its result");
-            call_.callers_descriptors[view]->sizes.assign(result.sizes().begin(),
-                                                          result.sizes().end());
-            out = out.view(-1).narrow(0, 0, result.numel());
-        }
-        TORCH_CHECK(result.numel() == out.numel(), name, " has shape ", out.sizes(),
-                    ", but its result has ", result.sizes());
-        const at::Tensor shaped =
-            result.sizes() == out.sizes() ? result : result.reshape(out.sizes());
-        out.copy_(shaped);
-        // A body may compute whole numbers as floats. Anything else would be lost in this copy.
-        TORCH_CHECK(c10::canCast(result.scalar_type(), out.scalar_type()) ||
-                        out.to(result.scalar_type()).equal(shaped),
-                    name, " is ", data_type(call_.views[view].descriptor.acl_type).name,
-                    ", which cannot hold its ", data_type(acl_type_of(result.scalar_type())).name,
-                    " result");
-    }
-
-    Call call_;
-    const Code &body_;
-    Launches launches_;
-    // Planning happens on the Python thread even when the task queue is on.
-    const char *call_site_ = aclsimCallSite();
-};
-
 }  // namespace
+
+Executor::Executor(aclsimRow &row, const aclsimValue *values)
+    : call_(row, values), body_(Code::of(row.body, row.name)) {
+    check_rules(call_);
+    for (View &view : call_.views) {
+        if (view.type == c10::kByte && data_type(view.descriptor.acl_type).per_byte > 1) {
+            view.descriptor = packed(view.descriptor);
+        }
+    }
+    launches_ = launches_of(call_);
+    count_call(row);
+}
+
+int Executor::launch(void *workspace, uint64_t given_size, void *stream) {
+    if (const int status = check_before_launch(workspace, given_size, stream)) {
+        delete this;
+        return status;
+    }
+    c10::SmallVector<aclsimAccess, 8> accesses;
+    for (const View &view : call_.views) {
+        accesses.push_back(view.as_access(is_indexed(call_, view) ? ACLSIM_MAP : view.mode()));
+    }
+    const int64_t size = workspace_size(), stride = 1;
+    if (size > 0) accesses.push_back({workspace, nullptr, 1, 1, &size, &stride, ACLSIM_WRITE});
+    aclsimKernel kernel{};
+    kernel.name = call_.row.name;
+    kernel.call_site = call_site_;
+    kernel.accesses = accesses.data();
+    kernel.access_count = accesses.size();
+    kernel.run = run_safely;
+    kernel.release = [](void *self) { delete static_cast<Executor *>(self); };
+    kernel.data = this;
+    kernel.is_host_code = is_python();
+    kernel.kernel_count = launches_.kernel_count;
+    kernel.tracks_values = 1;
+    const bool waits = call_.row.sets_shapes;
+    const int status = aclsimLaunch(&kernel, stream);
+    return status == 0 && waits ? aclrtSynchronizeStream(stream) : status;
+}
+
+int Executor::check_before_launch(void *workspace, uint64_t given_size, void *stream) const {
+    if (workspace_size() > (workspace ? given_size : 0)) {
+        const std::string message =
+            c10::str(call_.row.name, ": the workspace ",
+                     workspace ? c10::str("has ", given_size, " bytes") : "is null",
+                     ", but the call needs ", workspace_size(), " bytes");
+        return aclsimFail(workspace ? ACLNN_ERR_PARAM_INVALID : ACLNN_ERR_PARAM_NULLPTR,
+                          message.c_str());
+    }
+    // This wait refuses a capture, which the caller's descriptors would not outlive.
+    return call_.row.sets_shapes ? aclrtSynchronizeStream(stream) : 0;
+}
+
+const char *Executor::run_safely(void *self, void *const *addresses) {
+    try {
+        static_cast<Executor *>(self)->run(addresses);
+        return nullptr;
+    } catch (const std::exception &error) {
+        // Plain data: kernels still run after a thread's destructors have.
+        static thread_local char message[1024];
+        std::snprintf(message, sizeof message, "%s", cause_of(error).c_str());
+        return message;
+    }
+}
+
+void Executor::run(void *const *addresses) const {
+    const PlainCpuScope scope;
+    const Tensors tensors = host_tensors(addresses);
+    const torch::jit::Stack stack = run_body(tensors);
+    const auto keep = [&](int view, const at::Tensor &result) { store(result, view, tensors); };
+    call_.for_each_result(stack.back(), keep);
+    declare_places(call_, tensors);  // only now, since the body has checked the indices
+    if (workspace_size() > 0) {
+        std::memset(addresses[tensors.size()], 0xff,
+                    std::min(workspace_size(), spoiled_workspace_bytes));
+    }
+}
+
+Tensors Executor::host_tensors(void *const *addresses) const {
+    // Scripts run one at a time, under the runtime's lock. Python does not.
+    static auto &shared_spares = *new std::vector<at::Tensor>;
+    std::vector<at::Tensor> own_spares;
+    auto &spares = is_python() ? own_spares : shared_spares;
+    if (spares.size() < call_.views.size()) spares.resize(call_.views.size());
+    Tensors tensors;
+    for (size_t index = 0; index < call_.views.size(); ++index) {
+        tensors.push_back(point_at(spares[index], call_.views[index], addresses[index]));
+    }
+    return tensors;
+}
+
+torch::jit::Stack Executor::run_body(const Tensors &tensors) const {
+    torch::jit::Stack stack =
+        call_.row.in_float32 ? call_.stack(widened(tensors)) : call_.stack(tensors);
+    body_.run(stack);
+    return stack;
+}
+
+Tensors Executor::widened(Tensors tensors) const {
+    for (size_t index = 0; index < tensors.size(); ++index) {
+        const View &view = call_.views[index];
+        const bool is_half = view.type == c10::kHalf || view.type == c10::kBFloat16;
+        if (is_half && view.parameter->is_in_body) {
+            tensors[index] = tensors[index].to(c10::kFloat);
+        }
+    }
+    return tensors;
+}
+
+void Executor::store(const at::Tensor &result, int view, const Tensors &tensors) const {
+    at::Tensor out = tensors[view];
+    if (result.is_same(out)) return;
+    const char *name = call_.views[view].parameter->name;
+    if (call_.row.sets_shapes) {
+        TORCH_CHECK(result.numel() <= out.numel(), name, " has too little room for its result");
+        call_.callers_descriptors[view]->sizes.assign(result.sizes().begin(), result.sizes().end());
+        out = out.view(-1).narrow(0, 0, result.numel());
+    }
+    TORCH_CHECK(result.numel() == out.numel(), name, " has shape ", out.sizes(),
+                ", but its result has ", result.sizes());
+    const at::Tensor shaped = result.sizes() == out.sizes() ? result : result.reshape(out.sizes());
+    out.copy_(shaped);
+    // A body may compute whole numbers as floats. Anything else would be lost in this copy.
+    TORCH_CHECK(c10::canCast(result.scalar_type(), out.scalar_type()) ||
+                    out.to(result.scalar_type()).equal(shaped),
+                name, " is ", data_type(call_.views[view].descriptor.acl_type).name,
+                ", which cannot hold its ", data_type(acl_type_of(result.scalar_type())).name,
+                " result");
+}
 
 extern "C" ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values,
                                      uint64_t *workspace_size, void **executor) {
+    const bool is_sparing = is_shapes_only();
+    if (is_sparing) forget_described();
+    const auto go_on_without = [&](aclsimNoteKind kind, const std::string &reason) {
+        auto *call = new TurnedDownCall(kind, row->name, reason);
+        call->add_arguments(*row, values);
+        *executor = static_cast<PlannedCall *>(call);
+        *workspace_size = 0;
+        return 0;
+    };
     try {
-        auto *planned = new Executor(*row, values);
-        *executor = planned;
+        Executor *planned = is_sparing ? plan_sparingly(*row, values) : new Executor(*row, values);
+        *executor = static_cast<PlannedCall *>(planned);
         *workspace_size = planned->workspace_size();
         return 0;
     } catch (const Refusal &refusal) {
+        if (is_sparing) return go_on_without(ACLSIM_NOTE_REFUSED, refusal.what());
         const std::string message = c10::str("a card refuses ", row->name, ": ", refusal.what());
         return aclsimFail(refusal.code, message.c_str());
     } catch (const NotModelled &form) {
+        if (is_sparing) return go_on_without(ACLSIM_NOTE_NOT_MODELLED, form.what());
         return aclsimNotModelled(c10::str(row->name, " with ", form.what()).c_str());
     } catch (const std::exception &error) {
+        if (is_sparing) return go_on_without(ACLSIM_NOTE_REFUSED, cause_of(error));
         const std::string message = c10::str(row->name, ": ", cause_of(error));
         return aclsimFail(ACLNN_ERR_PARAM_INVALID, message.c_str());
     }
@@ -214,12 +209,12 @@ extern "C" ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values,
 
 extern "C" ACLSIM_API int aclsimExecute(void *workspace, uint64_t workspace_size, void *executor,
                                         void *stream) {
-    return static_cast<Executor *>(executor)->launch(workspace, workspace_size, stream);
+    return static_cast<PlannedCall *>(executor)->launch(workspace, workspace_size, stream);
 }
 
 // For an executor that is never launched.
 extern "C" ACLSIM_API int aclDestroyAclOpExecutor(void *executor) {
-    delete static_cast<Executor *>(executor);
+    delete static_cast<PlannedCall *>(executor);
     return 0;
 }
 

@@ -71,8 +71,9 @@ Launches launches_of(const Call &call) {
     if (is_scaled && !(kernels->axpy_dtypes[family()] >> acl_type_of(promoted) & 1)) {
         add_kernel(call.views.back(), promoted);  // Mul, and then Add
     }
-    if (count <= 1) return {1, kernels->workspace};
-    return {count, kernels->workspace + std::max(temporaries, workspace_alignment)};
+    const uint64_t own = kernels->workspace + tiling_workspace(call);
+    if (count <= 1) return {1, own};
+    return {count, own + std::max(temporaries, workspace_alignment)};
 }
 
 }  // namespace aclsim

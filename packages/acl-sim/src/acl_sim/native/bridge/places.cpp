@@ -7,8 +7,7 @@
 namespace aclsim {
 namespace {
 
-// Beyond this many separate runs, the whole tensor counts as touched.
-constexpr size_t most_runs = 4096;
+constexpr size_t most_declared_runs = 4096;
 
 bool is_checking() {
     static const char *const setting = std::getenv("ACL_SIM_CHECKING");
@@ -36,20 +35,6 @@ std::vector<Run> runs_of(std::span<const int64_t> sorted_offsets) {
     return runs;
 }
 
-void declare(const View &view, int64_t offset, c10::IntArrayRef sizes, c10::IntArrayRef strides) {
-    if (std::ranges::count(sizes, 0) > 0) return;
-    const TensorDescriptor &tensor = view.descriptor;
-    const int64_t element = c10::elementSize(view.type);
-    const aclsimAccess access{tensor.storage + (tensor.offset + offset) * element,
-                              nullptr,
-                              element,
-                              std::ssize(sizes),
-                              sizes.data(),
-                              strides.data(),
-                              view.mode()};
-    TORCH_CHECK(aclsimAccessNow(&access), "an index lies outside ", view.parameter->name);
-}
-
 }  // namespace
 
 // For most kernels a card copies a strided tensor, and so touches all of it.
@@ -58,26 +43,33 @@ bool is_indexed(const Call &call, const View &view) {
            (view.descriptor.is_contiguous() || call.row.kernels->takes_views[family()]);
 }
 
+void for_each_place(const Call &call, const View &view, const Tensors &tensors, size_t most_runs,
+                    c10::function_ref<void(const aclsimAccess &)> use) {
+    torch::jit::Stack stack = call.stack(tensors);
+    Code::of(*view.parameter->places, call.row.name).run(stack);
+    const auto &places = stack.back().toTupleRef().elements();
+    const at::Tensor &offsets = places[0].toTensor();
+    const auto runs = runs_of({offsets.const_data_ptr<int64_t>(), size_t(offsets.numel())});
+    const aclsimAccess whole = view.as_access(view.mode());
+    if (runs.size() > most_runs) return use(whole);
+    auto sizes = places[1].toIntVector(), strides = places[2].toIntVector();
+    if (std::ranges::count(sizes, 0) > 0) return;
+    sizes.insert(sizes.begin(), 0);
+    strides.insert(strides.begin(), 0);
+    for (const Run &run : runs) {
+        sizes[0] = run.count;
+        strides[0] = run.step;
+        use({static_cast<const char *>(whole.address) + run.first * whole.element_size, nullptr,
+             whole.element_size, std::ssize(sizes), sizes.data(), strides.data(), whole.mode});
+    }
+}
+
 void declare_places(const Call &call, const Tensors &tensors) {
     for (const View &view : call.views) {
         if (!is_indexed(call, view)) continue;
-        torch::jit::Stack stack = call.stack(tensors);
-        Code::of(*view.parameter->places, call.row.name).run(stack);
-        const auto &places = stack.back().toTupleRef().elements();
-        const at::Tensor &offsets = places[0].toTensor();
-        const auto runs = runs_of({offsets.const_data_ptr<int64_t>(), size_t(offsets.numel())});
-        if (runs.size() > most_runs) {
-            declare(view, 0, view.descriptor.sizes, view.descriptor.strides);
-            continue;
-        }
-        auto sizes = places[1].toIntVector(), strides = places[2].toIntVector();
-        sizes.insert(sizes.begin(), 0);
-        strides.insert(strides.begin(), 0);
-        for (const Run &run : runs) {
-            sizes[0] = run.count;
-            strides[0] = run.step;
-            declare(view, run.first, sizes, strides);
-        }
+        for_each_place(call, view, tensors, most_declared_runs, [&](const aclsimAccess &place) {
+            TORCH_CHECK(aclsimAccessNow(&place), "an index lies outside ", view.parameter->name);
+        });
     }
 }
 

@@ -57,6 +57,8 @@ typedef struct {
     int is_optional; /* for a list of tensors: its elements are */
     int is_written;
     int is_in_body; /* the body takes it, as it need not an output */
+    int is_updated; /* it is written, and what it held before may matter */
+    int is_placed;  /* an indexing call moves it, or writes in it: it holds no indices */
     aclsimLimits limits[ACLSIM_FAMILY_COUNT];
     aclsimCode *places; /* which parts of the tensor the call touches, or null for all */
 } aclsimParameter;
@@ -71,6 +73,16 @@ typedef struct {
     uint64_t axpy_dtypes[ACLSIM_FAMILY_COUNT];
 } aclsimKernels;
 
+/* What --shapes-only must know of a row. `Role` in operators/outlines.py explains them. */
+typedef enum {
+    ACLSIM_COMPUTES,
+    ACLSIM_CHOOSES,
+    ACLSIM_FILLS,
+    ACLSIM_CONVERTS,
+    ACLSIM_DRAWS_A_MASK,
+    ACLSIM_REPLACES_PLACES,
+} aclsimRole;
+
 typedef struct {
     const char *name;
     const aclsimParameter *parameters;
@@ -83,7 +95,9 @@ typedef struct {
     int in_float32;  /* the body reads half-precision tensors as float32 */
     int shape_error; /* the card's code for shapes that the body rejects; 0 not to ask the body */
     int refuses_empty_axes; /* it checks a call with an empty tensor, rather than skip it */
-    uint64_t calls;         /* the bridge's */
+    aclsimRole role;
+    aclsimCode *outline;    /* runs in place of a body that --shapes-only leaves out, or null */
+    uint64_t calls, tiling; /* the bridge's */
 } aclsimRow;
 
 typedef union {
@@ -96,6 +110,9 @@ ACLSIM_API int aclsimPlan(aclsimRow *row, const aclsimValue *values, uint64_t *w
                           void **executor);
 ACLSIM_API int aclsimExecute(void *workspace, uint64_t workspace_size, void *executor,
                              void *stream);
+/* These fail, naming the operator, except under --shapes-only. */
+ACLSIM_API int aclsimPlanWithoutRow(const char *name);
+ACLSIM_API int aclsimExecuteWithoutRow(const char *name, void *stream);
 /* Lets aclopCompileAndExecute find the row. */
 ACLSIM_API void aclsimAddCompiledRow(aclsimRow *row);
 

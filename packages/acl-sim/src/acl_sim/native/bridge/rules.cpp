@@ -8,6 +8,7 @@
 #include "code.h"
 #include "errors.h"
 #include "plain_cpu.h"
+#include "shapes_only/mode.h"
 
 namespace aclsim {
 namespace {
@@ -84,6 +85,8 @@ bool enforce(const aclsimRow &row, Check &&check) {
         return true;
     } catch (const Refusal &refusal) {
         if (!is_lenient()) throw;
+        if (is_shapes_only())
+            aclsimNote(ACLSIM_NOTE_REFUSED, row.name, aclsimCallSite(), refusal.what());
         warn_once(c10::str("a card would refuse ", row.name, ": ", refusal.what()));
         return false;
     }

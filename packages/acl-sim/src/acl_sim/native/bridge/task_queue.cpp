@@ -1,6 +1,6 @@
 // With its task queue on, torch_npu makes a copy or a collective later, from another thread. Under
-// --check the caller waits for that, so that the call has the user's frames, and so that the pinned
-// memory of a copy is watched before the program goes on.
+// --check and --shapes-only the caller waits for that, so that the call has the user's frames, and
+// so that the pinned memory of a copy is watched before the program goes on.
 #include <ATen/record_function.h>
 
 #include <cstdlib>
@@ -28,8 +28,11 @@ void after_queuing(const at::RecordFunction &, at::ObserverContext *expected) {
 }
 
 __attribute__((constructor)) void watch_the_task_queue() {
-    const char *check = std::getenv("ACL_SIM_CHECKING");
-    if (!check || std::string_view(check) != "1") return;
+    const auto is_on = [](const char *variable) {
+        const char *setting = std::getenv(variable);
+        return setting && std::string_view(setting) == "1";
+    };
+    if (!is_on("ACL_SIM_CHECKING") && !is_on("ACL_SIM_SHAPES_ONLY")) return;
     at::addGlobalCallback(at::RecordFunctionCallback(before_queuing, after_queuing)
                               .scopes({at::RecordScope::FUNCTION}));
 }

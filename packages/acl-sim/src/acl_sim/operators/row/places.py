@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from acl_sim.operators.row.language import Tensor, aten, torch
+from acl_sim.operators.row.language import Tensor, aten, sim, torch
 
 # Each part's offset in elements, in order, and the sizes and strides that all parts share.
 Places = tuple[Tensor, list[int], list[int]]
+
+
+def require_within(name: str, index: Tensor, lowest: int, size: int) -> None:
+    if index.numel() > 0:
+        least, most = int(index.min()), int(index.max())
+        if least < lowest or most >= size:
+            given = least if least < lowest else most
+            sim.refuse(f"{name} holds {given}, which is out of range for a size of {size}")
 
 
 def places(x: Tensor, indices: list[Tensor | None]) -> Places:
@@ -26,6 +34,8 @@ def places(x: Tensor, indices: list[Tensor | None]) -> Places:
             sizes.append(x.size(axis))
             strides.append(x.stride(axis))
         else:
+            if sim.is_shapes_only():  # the body, which checks them, may have been left out
+                require_within("an index", chosen, -x.size(axis), x.size(axis))
             offsets = offsets + chosen.long().remainder(x.size(axis)) * x.stride(axis)
     return aten._unique2(offsets.flatten(), True)[0], sizes, strides
 

@@ -42,6 +42,10 @@ def chip() -> str:
     return str(_bridge().chip())
 
 
+def is_shapes_only() -> bool:
+    return bool(_bridge().is_shapes_only())
+
+
 def dtype(tensor: Tensor) -> str:
     """Such as "float16", "int4" or "hifloat8".
 

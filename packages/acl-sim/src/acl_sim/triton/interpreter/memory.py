@@ -43,8 +43,8 @@ class Memory:
     def __init__(self, allocations: Sequence[Allocation] = (), checks_races: bool = False) -> None:
         self._allocations = allocations
         self._checks_races = checks_races
-        # By allocation, element size and mode: a flag for each element.
-        self._touched: dict[tuple[Allocation, int, Mode], Array] = {}
+        # By allocation, element size and action: a flag for each element.
+        self._touched: dict[tuple[Allocation, int, str], Array] = {}
 
     def load(self, pointers: Array, mask: Array, other: Array) -> Array:
         loaded = np.array(np.broadcast_to(other, pointers.shape))
@@ -81,9 +81,18 @@ class Memory:
 
     def report_accesses(self) -> None:
         """Tells the race checker exactly which elements of its arguments the kernel touched."""
-        for (allocation, width, mode), flags in self._touched.items():
-            for view in _views(allocation.device_address, np.flatnonzero(flags), width, mode):
-                host_kernels.access_now(view)
+        for _, view in self.accesses():
+            host_kernels.access_now(view)
+
+    def accesses(self) -> Iterator[tuple[str, View]]:
+        for (allocation, width, action), flags in self._touched.items():
+            places = np.flatnonzero(flags)
+            for view in _views(allocation.device_address, places, width, MODES[action]):
+                yield action, view
+
+    def reach(self, action: str, view: View) -> int:
+        """The host address of memory that is no argument."""
+        return host_kernels.access_now(view)
 
     def _resolve(
         self, action: str, pointers: Array, mask: Array, dtype: np.dtype[Any]
@@ -96,7 +105,7 @@ class Memory:
             lanes = remaining & (slots == slot)
             remaining = remaining & ~lanes
             if not 0 <= slot < len(self._allocations):
-                yield from _resolve_real(action, pointers, lanes, dtype)
+                yield from _resolve_real(self, action, pointers, lanes, dtype)
                 continue
             allocation = self._allocations[slot]
             offsets = (pointers[lanes] - np.uint64(pointer_to(slot, 0))).view(np.int64)
@@ -104,7 +113,7 @@ class Memory:
             elements = _elements(allocation.host_address, allocation.size, dtype)
             places = offsets // dtype.itemsize
             if self._checks_races:
-                key = (allocation, dtype.itemsize, MODES[action])
+                key = (allocation, dtype.itemsize, action)
                 if key not in self._touched:
                     self._touched[key] = np.zeros(len(elements), bool)
                 self._touched[key][places] = True
@@ -121,7 +130,7 @@ def _elements(host_address: int, size: int, dtype: np.dtype[Any]) -> Array:
 
 
 def _resolve_real(
-    action: str, pointers: Array, lanes: Array, dtype: np.dtype[Any]
+    memory: Memory, action: str, pointers: Array, lanes: Array, dtype: np.dtype[Any]
 ) -> Iterator[tuple[Any, Array, Array]]:
     """Asks the runtime for each run of neighbouring addresses."""
     width = dtype.itemsize
@@ -135,8 +144,8 @@ def _resolve_real(
         places = (addresses[start:end] - addresses[start]).view(np.int64) // width
         count = int(places[-1]) + 1
         try:
-            host_address = host_kernels.access_now(
-                View(int(addresses[start]), width, [count], [1], MODES[action])
+            host_address = memory.reach(
+                action, View(int(addresses[start]), width, [count], [1], MODES[action])
             )
         except RuntimeError as error:
             raise KernelFault(f"{action} through an address that is no argument: {error}") from None

@@ -12,14 +12,21 @@ thread_local void *thread_context = nullptr;
 thread_local int thread_card = -1;
 
 std::shared_ptr<Context> new_context(int device) {
-    const auto context = std::make_shared<Context>(Context{device});
+    auto share = card_at(device).memory_of_contexts.lock();
+    if (!share) {
+        share = std::make_shared<MemoryShare>(Resource::context_memory, device,
+                                              settings().context_memory);
+        card_at(device).memory_of_contexts = share;
+    }
+    const auto context = std::make_shared<Context>(Context{device, share});
     context->handle = objects().contexts.add(context);
     return context;
 }
 
 void set_card(int device) {
     Card &card = card_at(device);
-    if (card.times_set++ == 0) card.primary_context = new_context(device);
+    if (card.times_set == 0) card.primary_context = new_context(device);
+    ++card.times_set;
     thread_card = device;
     thread_context = nullptr;
 }

@@ -6,6 +6,7 @@
 #include "runtime/base/settings.h"
 #include "runtime/device/races.h"
 #include "runtime/device/work.h"
+#include "runtime/values/values.h"
 
 namespace aclsim {
 namespace {
@@ -74,9 +75,15 @@ void *touch_from_host(const void *address, size_t size, bool writes, const Actor
 }
 
 // It waits for no stream: ordering it against device work is the caller's job.
-void copy_now(const Transfer &transfer, const Actor &host) {
+void copy_now(const Transfer &transfer, bool holds_floats, const Actor &host) {
     const void *from = touch_from_host(transfer.from, transfer.size, false, host);
-    std::memmove(touch_from_host(transfer.to, transfer.size, true, host), from, transfer.size);
+    void *to = touch_from_host(transfer.to, transfer.size, true, host);
+    if (settings().shapes_only) {
+        copy_values({transfer.to, transfer.size}, {transfer.from, transfer.size}, holds_floats,
+                    host);
+    } else {
+        std::memmove(to, from, transfer.size);
+    }
 }
 
 int copy(const char *call, const Transfer &transfer) {
@@ -88,7 +95,7 @@ int copy(const char *call, const Transfer &transfer) {
         require_unsafe_calls_allowed();
         require_card_not_stopped(transfer.from);
         require_card_not_stopped(transfer.to);
-        copy_now(transfer, host_actor(call, call_site));
+        copy_now(transfer, copies_floats(), host_actor(call, call_site));
     });
 }
 
@@ -102,7 +109,8 @@ int copy_async(const char *call, const Transfer &transfer, void *handle) {
         validate_asynchronous_direction(transfer);
         if (transfer.to == transfer.from) return;
         if (!is_pageable(transfer.to) && !is_pageable(transfer.from)) {
-            const auto copy = make_copy(transfer.to, transfer.from, transfer.size, call_site);
+            const auto copy = make_copy(transfer.to, transfer.from, transfer.size, call_site,
+                                        handed.copies_floats);
             return submit(*working_stream_at(handle), copy, lock);
         }
         // The card cannot reach pageable memory, so the call turns synchronous.
@@ -114,7 +122,7 @@ int copy_async(const char *call, const Transfer &transfer, void *handle) {
         synchronize(*stream, lock);
         require_unsafe_calls_allowed(has_own_codes ? ACL_ERROR_RT_CAPTURE_MODE_BLOCK_ASYNC
                                                    : ACL_ERROR_RT_CAPTURE_MODE_NOT_SUPPORT);
-        copy_now(transfer, host_actor(call, call_site));
+        copy_now(transfer, handed.copies_floats, host_actor(call, call_site));
     });
 }
 
@@ -169,7 +177,10 @@ ACL_API int aclrtMemset(void *to, size_t capacity, int32_t value, size_t size) {
         require_given(to, "the destination");
         if (size > 0) require_unsafe_calls_allowed();
         validate_size(size, capacity);
-        std::memset(touch_from_host(to, size, true, host_actor(call, nullptr)), value, size);
+        const Actor host = host_actor(call, nullptr);
+        void *in_memory = touch_from_host(to, size, true, host);
+        if (settings().shapes_only) return fill_values({to, size}, value, host);
+        std::memset(in_memory, value, size);
     });
 }
 

@@ -22,6 +22,14 @@ void join_global_scope() {
         dlopen(self.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
 }
 
+// It is linked to torch_npu, which a C program does not have.
+void load_watcher() {
+    const char *path = std::getenv("ACL_SIM_WATCHER");
+    if (!path || !*path || !dlopen("libtorch_npu.so", RTLD_LAZY | RTLD_NOLOAD)) return;
+    if (dlopen(path, RTLD_NOW)) return;
+    aclsimNote(ACLSIM_NOTE_NOT_MODELLED, "watching this torch_npu", nullptr, dlerror());
+}
+
 std::optional<int> configured_default_card(const char *path) {
     if (!path || !*path) return {};
     std::ifstream file(path);
@@ -67,6 +75,7 @@ void require_feature(bool is_present, const char *feature) {
 
 ACL_API int aclInit(const char *configuration) {
     join_global_scope();
+    load_watcher();
     return enter(__func__, [&] {
         require(!is_initialised, ACL_ERROR_REPEAT_INITIALIZE, "the runtime is already initialised");
         objects().default_card = configured_default_card(configuration);

@@ -136,6 +136,7 @@ ACL_API int aclmdlRICaptureEnd(void *handle, void **result) {
                 "the capture began on another stream");
         try {
             require_capture_can_end(*graph);
+            graph->take_memory();
         } catch (const Failure &) {
             leave_capture(*graph, true);
             discard_graph(*graph);
@@ -170,6 +171,7 @@ ACL_API int aclmdlRIDestroy(void *handle) {
         require(scheduler().wait_for(replays, lock, deadline_after(destroy_waits_ms)),
                 ACL_ERROR_RT_MODEL_RUNNING, "the graph is still running");
         for (const Position &lane : replays) scheduler().host_has_seen(lane.queue->clock);
+        if (planted(Fault::graph_never_destroyed, graph->device)) return;
         discard_graph(*objects().graphs.at(handle));  // another thread may have done so meanwhile
     });
 }

@@ -236,6 +236,7 @@ ACL_API int aclrtMemExportToShareableHandle(void *handle, int, uint64_t, uint64_
         if (!physical.exported) {
             physical.exported = std::make_shared<Export>(physical.file, physical.file_offset,
                                                          physical.size, physical.device);
+            memory().note_export(physical);
         }
         output(shareable) = physical.exported->handle;
     });

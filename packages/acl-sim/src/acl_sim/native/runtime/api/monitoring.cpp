@@ -23,13 +23,13 @@ constexpr int mspti_error_inner = 999;
 
 }  // namespace
 
-// CANN lists its own modules too, which hold nothing here.
+// CANN lists its own modules too, which are left out here.
 ACL_API int aclrtGetMemUsageInfo(int32_t device, aclrtMemUsageInfo *modules, size_t room,
                                  size_t *count) {
     return enter(__func__, [&] {
         card_at(device);
         require(room > 0, ACL_ERROR_INVALID_PARAM, "inputNum is 0");
-        const OwnUsage usage = used_by_process(Resource::memory, device);
+        const OwnUsage usage = used_by_process(Resource::application_memory, device);
         output(modules) = {"APP", usage.now, usage.peak, {}};
         output(count) = 1;
     });

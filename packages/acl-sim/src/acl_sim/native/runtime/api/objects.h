@@ -36,6 +36,7 @@ using CapturesByMode = std::array<unsigned, 3>;
 // Streams and graphs belong to one, and end with it.
 struct Context {
     int device;
+    std::shared_ptr<MemoryShare> memory;  // a process's contexts on one card share it
     void *handle = nullptr;
     std::shared_ptr<Stream> default_stream = nullptr;
     CapturesByMode captures = {};
@@ -43,6 +44,7 @@ struct Context {
 
 struct Card {
     std::shared_ptr<Context> primary_context;
+    std::weak_ptr<MemoryShare> memory_of_contexts;
     uint64_t times_set = 0;  // as many resets end the primary context
     std::map<int, uint32_t> core_limits;
 };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/base/settings.h"
+#include "shapes_only.h"
 
 namespace aclsim {
 namespace {
@@ -56,6 +57,10 @@ ACL_API int aclsimNotModelled(const char *name) {
     const std::string message = text(name, " is not modelled", advice);
     // Not every caller shows the recent error message.
     say_once(message);
+    if (settings().shapes_only) {
+        const char *call_site = RuntimeMutex::is_held_by_this_thread() ? nullptr : aclsimCallSite();
+        aclsimNote(ACLSIM_NOTE_NOT_MODELLED, name, call_site, "");
+    }
     // For "not supported", torch_npu would blame the driver and the firmware.
     return aclsimFail(ACL_ERROR_RT_INTERNAL_ERROR, message.c_str());
 }

@@ -50,17 +50,6 @@ std::string as_text(const Finding &finding) {
     return finding.advice.empty() ? lines : lines + "\n  to fix it: " + finding.advice;
 }
 
-std::string json_string(std::string_view plain) {
-    std::string json = "\"";
-    for (const unsigned char each : plain) {
-        char escape[8];
-        std::snprintf(escape, sizeof escape, "\\u%04x", each);
-        const bool is_special = each < ' ' || each == '"' || each == '\\';
-        json += is_special ? std::string(escape) : std::string(1, each);
-    }
-    return json + '"';
-}
-
 template <typename Items, typename Write>
 std::string json_list(const Items &items, Write write) {
     std::string json;
@@ -83,6 +72,17 @@ std::string as_json(const Finding &finding) {
 }
 
 }  // namespace
+
+std::string json_string(std::string_view plain) {
+    std::string json = "\"";
+    for (const unsigned char each : plain) {
+        char escape[8];
+        std::snprintf(escape, sizeof escape, "\\u%04x", each);
+        const bool is_special = each < ' ' || each == '"' || each == '\\';
+        json += is_special ? std::string(escape) : std::string(1, each);
+    }
+    return json + '"';
+}
 
 void report(const Finding &finding) {
     if (!settings().check || !reported().insert(identity_of(finding)).second) return;

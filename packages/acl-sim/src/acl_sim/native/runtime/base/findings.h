@@ -30,6 +30,8 @@ void forget_reported_findings();
 // A copy of the text that lives for ever, so that records of accesses can be small.
 const char *intern(std::string_view text);
 
+std::string json_string(std::string_view plain);
+
 // "aclnnAdd at script.py:7", or the name alone if the call site is unknown.
 std::string describe_call(std::string_view name, const char *call_site);
 

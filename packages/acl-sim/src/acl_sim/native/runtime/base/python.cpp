@@ -3,12 +3,14 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <string_view>
 
 #include "runtime/base/entry.h"
 #include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
+#include "shapes_only.h"
 
 namespace aclsim {
 namespace {
@@ -93,7 +95,16 @@ struct HandOver {
     std::condition_variable made;
     bool is_expected = false;
     const char *call_site = nullptr;
+    bool copies_floats = false;
 };
+
+thread_local bool thread_copies_floats = false;
+thread_local const char *backward_site = nullptr;
+std::atomic<const char *> queued_site = nullptr;
+
+const char *site_without_frames() { return backward_site ? backward_site : queued_site.load(); }
+
+bool hands_calls_over() { return settings().check || settings().shapes_only; }
 
 HandOver &hand_over() {
     static HandOver &instance = *new HandOver;
@@ -117,25 +128,37 @@ WithoutGil::~WithoutGil() {
     if (thread_state_) python().PyEval_RestoreThread(thread_state_);
 }
 
-HandedCall::HandedCall() : call_site(aclsimCallSite()) {
-    if (!settings().check || call_site) return;
+HandedCall::HandedCall() : call_site(aclsimCallSite()), copies_floats(thread_copies_floats) {
+    if (!hands_calls_over() || call_site) return;
     const std::lock_guard lock(hand_over().mutex);
-    if (hand_over().is_expected) call_site = hand_over().call_site;
+    if (!hand_over().is_expected) return;
+    call_site = hand_over().call_site;
+    copies_floats = hand_over().copies_floats;
 }
 
 HandedCall::~HandedCall() {
-    if (!settings().check) return;
+    if (!hands_calls_over()) return;
     const std::lock_guard lock(hand_over().mutex);
     hand_over().is_expected = false;
     hand_over().made.notify_all();
 }
 
+ACL_API void aclsimSetQueuedSite(const char *call_site) { queued_site = call_site; }
+
 ACL_API void aclsimExpectCall() {
+    queued_site = nullptr;
     const char *call_site = aclsimCallSite();
     const std::lock_guard lock(hand_over().mutex);
     hand_over().is_expected = true;
     hand_over().call_site = call_site;
+    hand_over().copies_floats = thread_copies_floats;
 }
+
+bool copies_floats() { return thread_copies_floats; }
+
+ACL_API void aclsimSetCopiesFloats(int copies_floats) { thread_copies_floats = copies_floats; }
+
+ACL_API void aclsimSetBackwardSite(const char *call_site) { backward_site = call_site; }
 
 ACL_API void aclsimAwaitCall() {
     std::unique_lock lock(hand_over().mutex);
@@ -145,16 +168,16 @@ ACL_API void aclsimAwaitCall() {
 
 // It takes the GIL, so it must be called before the runtime's lock is taken.
 ACL_API const char *aclsimCallSite() {
-    if (!settings().check || !python().is_running()) return nullptr;
+    if (!settings().needs_call_sites || !python().is_running()) return nullptr;
     void *thread = python().PyGILState_GetThisThreadState();
-    if (!thread) return nullptr;
+    if (!thread) return site_without_frames();
     const int gil = python().PyGILState_Ensure();
     // A page fault can bring us here from the middle of anything, where no finaliser may run.
     const bool was_collecting = python().PyGC_Disable();
     const std::string lines = user_lines(thread);
     if (was_collecting) python().PyGC_Enable();
     python().PyGILState_Release(gil);
-    return lines.empty() ? nullptr : intern(lines);
+    return lines.empty() ? site_without_frames() : intern(lines);
 }
 
 }  // namespace aclsim

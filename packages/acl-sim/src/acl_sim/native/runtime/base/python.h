@@ -18,6 +18,9 @@ private:
     void *thread_state_ = nullptr;
 };
 
+// Whether the copy that this thread is making is known to hold floating-point numbers.
+bool copies_floats();
+
 // The call site of a copy or collective, which torch_npu may have handed over from another thread.
 // Its end releases that thread from aclsimAwaitCall, so it must outlive the issuing of the task.
 class HandedCall {
@@ -27,6 +30,7 @@ public:
     ~HandedCall();
 
     const char *call_site;
+    bool copies_floats;
 };
 
 }  // namespace aclsim

@@ -65,7 +65,8 @@ Settings read_settings() {
     }
     if (read.card_places.empty()) read.card_places = {0};
     read.installed_cards = read.card_places.size();
-    read.memory = number_setting("MEMORY_BYTES", "68719476736");
+    read.memory = number_setting("MEMORY_BYTES", "65452113920");
+    read.context_memory = number_setting("CONTEXT_BYTES", "0");
     read.cube_cores = number_setting("CUBE_CORES", "20");
     read.vector_cores = number_setting("VECTOR_CORES", "40");
     read.l2_bytes = number_setting("L2_BYTES", "201326592");
@@ -88,6 +89,9 @@ Settings read_settings() {
                                            : Schedule::lazy;
     read.seed = number_setting("SEED", "0");
     read.check = number_setting("CHECKING", "0") != 0;
+    read.shapes_only = number_setting("SHAPES_ONLY", "0") != 0;
+    read.summary_folder = text_setting("SUMMARY_FOLDER", "");
+    read.needs_call_sites = read.check || read.shapes_only || !read.summary_folder.empty();
     read.patience = std::atof(text_setting("PATIENCE", "5").c_str());
     read.stack_folders = list_setting("STACK_FOLDERS");
     read.fault = fault_named(text_setting("FAULT", ""));

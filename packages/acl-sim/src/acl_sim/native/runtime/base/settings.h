@@ -28,7 +28,7 @@ struct Settings {
     std::string soc;
     int installed_cards;
     std::vector<int> card_places;  // the node's own number of each, where a container has only some
-    uint64_t memory;
+    uint64_t memory, context_memory;
     int cube_cores;
     int vector_cores;
     uint64_t l2_bytes;
@@ -46,6 +46,9 @@ struct Settings {
     Schedule schedule;
     uint64_t seed;
     bool check;
+    bool shapes_only;
+    std::string summary_folder;  // empty unless `acl-sim run` will sum the run up
+    bool needs_call_sites;
     double patience;  // seconds for which a stuck wait may hope for another thread
     std::vector<std::string> stack_folders;  // Python files in these are not the user's
     Fault fault;

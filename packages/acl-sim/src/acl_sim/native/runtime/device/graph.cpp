@@ -95,6 +95,22 @@ void Graph::require_joined() const {
     }
 }
 
+// As in the runtime's sq_addr_memory_pool.cc: a stream's tasks lie in a block of a power of two.
+void Graph::take_memory() {
+    constexpr uint64_t task_bytes = 64, least_block_bytes = 32 << 10;
+    std::vector<uint64_t> tasks(lanes_.size());
+    for (const Node &node : nodes_) {
+        tasks[node.lane] += node.action ? std::max<size_t>(node.action->kernel_count(), 1) : 1;
+    }
+    uint64_t bytes = 0;
+    for (const uint64_t count : tasks) {
+        uint64_t block = least_block_bytes;
+        while (block < count * task_bytes) block *= 2;
+        bytes += block;
+    }
+    memory_.emplace(Resource::graph_memory, device, bytes);
+}
+
 void Graph::replay(Queue &stream) {
     if (replays_++ > 0 && planted(Fault::replay_once, device)) return;
     if (fault_forgets_graph()) return;
@@ -132,6 +148,7 @@ void Graph::release_lanes() {
     }
     lanes_.clear();
     nodes_.clear();
+    memory_.reset();
 }
 
 // Chrome's trace format, which CANN's own dump uses too.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "runtime/device/ordering.h"
+#include "runtime/device/share.h"
 
 namespace aclsim {
 
@@ -48,6 +49,8 @@ public:
     // Fails unless every other lane ends in a record that is waited for.
     void require_joined() const;
 
+    // When the capture ends, its tasks move to the card.
+    void take_memory();
     void replay(Queue &stream);
     std::vector<Position> replays_under_way() const;
     void release_lanes();
@@ -88,6 +91,7 @@ private:
     std::vector<Record> records_;
     std::vector<Node> nodes_;
     std::optional<std::string> invalidated_by_;
+    std::optional<MemoryShare> memory_;
     uint64_t replays_ = 0;
     static inline uint32_t last_id_ = 0;
 };

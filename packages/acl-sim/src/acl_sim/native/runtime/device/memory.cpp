@@ -5,12 +5,13 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <utility>
 
 #include "runtime/base/entry.h"
 #include "runtime/base/findings.h"
 #include "runtime/base/settings.h"
 #include "runtime/card/card.h"
-#include "runtime/job/usage.h"
+#include "runtime/summary/ledger.h"
 
 namespace aclsim {
 namespace {
@@ -54,7 +55,7 @@ PhysicalMemory::PhysicalMemory(int device, uint64_t size)
             "the size is not a positive number of pages");
     memory().charge(device, size);
     if (ftruncate(file->descriptor, file_size + size) != 0) {
-        give_back(Resource::memory, device, size);
+        memory().refund(device, size);
         fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "the host cannot provide ", size, " bytes");
     }
     file_offset = file_size;
@@ -64,7 +65,7 @@ PhysicalMemory::PhysicalMemory(int device, uint64_t size)
 PhysicalMemory::~PhysicalMemory() {
     if (!is_own) return;
     fallocate(file->descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, file_offset, size);
-    give_back(Resource::memory, device, size);
+    memory().refund(device, size);
 }
 
 bool Region::is_mapped(uintptr_t from, uintptr_t to) const {
@@ -93,11 +94,21 @@ bool Memory::is_device_address(const void *address) {
     return reinterpret_cast<uintptr_t>(address) >= first_device_address;
 }
 
-void Memory::charge(int device, uint64_t bytes) {
-    if (take(Resource::memory, device, bytes, settings().memory)) return;
+void Memory::charge(int device, uint64_t bytes, Resource kind) {
+    if (take(Resource::memory, device, bytes, settings().memory)) {
+        count_usage(kind, device, bytes);
+        return record_charge(device, bytes);
+    }
+    record_shortage(device, bytes, kind != Resource::application_memory);
     const uint64_t used = std::min(used_by_job(Resource::memory, device), settings().memory);
     fail(ACL_ERROR_RT_MEMORY_ALLOCATION, "out of memory on card ", device, ": ",
          describe_size(bytes), " wanted, ", describe_size(settings().memory - used), " free");
+}
+
+void Memory::refund(int device, uint64_t bytes, Resource kind) {
+    give_back(Resource::memory, device, bytes);
+    give_back(kind, device, bytes);
+    record_usage(device);
 }
 
 Region &Memory::add(Region::Kind kind, int device, uint64_t size, char *host) {
@@ -119,7 +130,7 @@ Region &Memory::allocate(int device, uint64_t size) {
         return add(Region::Kind::device, device, size,
                    map_anonymous(nullptr, size, PROT_READ | PROT_WRITE));
     } catch (const Failure &) {
-        give_back(Resource::memory, device, size);
+        refund(device, size);
         throw;
     }
 }
@@ -137,8 +148,19 @@ Region &Memory::allocate_pinned(uint64_t size) {
 }
 
 Region &Memory::import(const PhysicalMemory &physical) {
-    return add(Region::Kind::imported, physical.device, physical.size,
-               map_file(nullptr, physical.size, *physical.file, physical.file_offset));
+    Region &region = add(Region::Kind::imported, physical.device, physical.size,
+                         map_file(nullptr, physical.size, *physical.file, physical.file_offset));
+    region.is_shared = true;
+    return region;
+}
+
+void Memory::note_export(const PhysicalMemory &physical) {
+    if (!settings().shapes_only) return;
+    for (auto &[begin, region] : regions_) {
+        for (const auto &mapping : region.mappings) {
+            region.is_shared |= mapping.second.get() == &physical;
+        }
+    }
 }
 
 std::shared_ptr<SharedFile> Memory::make_shareable(Region &region) {
@@ -152,6 +174,7 @@ std::shared_ptr<SharedFile> Memory::make_shareable(Region &region) {
     }
     munmap(copy, region.size);
     map_file(region.host, region.size, *file, 0);
+    region.is_shared = true;
     return file;
 }
 
@@ -185,13 +208,13 @@ void Memory::release(Region &region, const char *call) {
     }
     memory_lost(region.host);
     if (reinterpret_cast<uintptr_t>(region.host) != region.begin) munmap(region.host, region.size);
-    if (region.kind == Region::Kind::device)
-        give_back(Resource::memory, region.device, region.size);
+    if (region.kind == Region::Kind::device) refund(region.device, region.size);
     region.pending_copies = nullptr;
     region.exported = nullptr;
     region.freed = true;
     region.freed_by = call;
     region.shadow = {};
+    region.values = {};
     lately_freed_.push_back(region.begin);
     if (lately_freed_.size() > freed_regions_remembered) {
         const Region &oldest = regions_.at(lately_freed_.front());
@@ -218,6 +241,10 @@ void Memory::map(void *address, uint64_t size, std::shared_ptr<PhysicalMemory> p
     map_file(region->host_address(begin), size, *physical->file, physical->file_offset);
     memory_gained(physical->device, region->host_address(begin), size);
     region->device = physical->device;
+    region->is_shared |= physical->exported || !physical->is_own;
+    // The record of its values stayed with its earlier addresses.
+    const bool is_new = !std::exchange(physical->was_mapped, true);
+    region->values.set(begin, begin + size, is_new ? ACLSIM_VALUES_ZERO : ACLSIM_VALUES_MADE_UP);
     mappings[begin] = std::move(physical);
 }
 

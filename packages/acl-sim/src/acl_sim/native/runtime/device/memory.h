@@ -7,7 +7,9 @@
 #include <string>
 
 #include "runtime/job/shared_file.h"
+#include "runtime/job/usage.h"
 #include "runtime/shadow/shadow.h"
+#include "runtime/values/value_map.h"
 
 namespace aclsim {
 
@@ -26,7 +28,7 @@ struct PhysicalMemory {
     uint64_t size;
     std::shared_ptr<SharedFile> file;
     uint64_t file_offset;
-    bool is_own = false;
+    bool is_own = false, was_mapped = false;
     std::shared_ptr<struct Export> exported = nullptr;
 };
 
@@ -54,6 +56,9 @@ struct Region {
     // By page. Only pinned memory under --check has it, and `host` is then a second mapping.
     std::shared_ptr<std::vector<PendingCopies>> pending_copies = nullptr;
     std::shared_ptr<Export> exported = nullptr;
+    // For --shapes-only. The record says nothing of memory that another process can reach.
+    ValueMap values = {};
+    bool is_shared = false;
 
     uintptr_t end() const { return begin + size; }
     char *host_address(uintptr_t address) const { return host + (address - begin); }
@@ -84,7 +89,10 @@ public:
 
     void forget_accesses();
 
-    void charge(int device, uint64_t bytes);
+    void note_export(const PhysicalMemory &physical);
+
+    void charge(int device, uint64_t bytes, Resource kind = Resource::application_memory);
+    void refund(int device, uint64_t bytes, Resource kind = Resource::application_memory);
     static bool is_device_address(const void *address);
 
 private:

@@ -8,6 +8,7 @@
 #include "runtime/base/settings.h"
 #include "runtime/device/pinned_guard.h"
 #include "runtime/device/races.h"
+#include "runtime/values/values.h"
 
 namespace aclsim {
 namespace {
@@ -19,6 +20,21 @@ bool mentions(std::string_view text, std::initializer_list<const char *> words) 
 
 // The queue whose first task is the kernel that this thread is running.
 thread_local Queue *running_queue = nullptr;
+
+Actor actor_on(const Queue &queue) { return queue.actor_of(queue.pending.front()); }
+
+// For a call from a kernel's `run`, in which the runtime may be locked or not.
+template <typename Body>
+void from_kernel(const char *call, Body &&body) {
+    Lock lock(runtime_mutex(), std::defer_lock);
+    if (!RuntimeMutex::is_held_by_this_thread()) lock.lock();
+    try {
+        require(running_queue, ACL_ERROR_RT_PARAM_INVALID, "no kernel is running in this thread");
+        body(*running_queue);
+    } catch (const Failure &failure) {
+        record_failure(call, failure);
+    }
+}
 
 class Kernel : public Work {
 public:
@@ -32,6 +48,8 @@ public:
 
 protected:
     void run(void *const *host_addresses, Queue &queue, Lock &lock) override {
+        const bool needs_tracking = !kernel_.tracks_values && settings().shapes_only;
+        const aclsimValues inputs = needs_tracking ? prepare_inputs() : ACLSIM_VALUES_REAL;
         const char *error = nullptr;
         const auto call = [&] {
             Queue *outer = std::exchange(running_queue, &queue);
@@ -43,10 +61,11 @@ protected:
         } else {
             call();
         }
+        if (needs_tracking) mark_outputs(computed_from(inputs), queue);
         if (error) {
             report({"kernel failure",
                     text(describe_call(name(), call_site()), ": ", error),
-                    {queue.actor_of(queue.pending.front()).as_party("launch")},
+                    {actor_on(queue).as_party("launch")},
                     ""});
             fail(ACL_ERROR_RT_VECTOR_CORE_EXCEPTION, error);
         }
@@ -54,6 +73,22 @@ protected:
     }
 
 private:
+    // Nothing is known of such a kernel, so it may also read what it writes.
+    aclsimValues prepare_inputs() const {
+        aclsimValues worst = ACLSIM_VALUES_ZERO;
+        for (const Access &access : accesses) {
+            worst = std::max(worst, values_of(access.footprint));
+            prepare_values(access.footprint);
+        }
+        return worst;
+    }
+
+    void mark_outputs(aclsimValues values, const Queue &queue) const {
+        for (const Access &access : accesses) {
+            if (access.mode != ACLSIM_READ) set_values(access.footprint, values, actor_on(queue));
+        }
+    }
+
     void plant_faults(void *const *host_addresses, int device) {
         const bool is_random =
             mentions(name(), {"Normal", "Uniform", "Random", "Dropout", "Bernoulli"});
@@ -73,10 +108,11 @@ private:
 
 class Copy : public Work {
 public:
-    Copy(void *to, const void *from, size_t size, const char *call_site)
+    Copy(void *to, const void *from, size_t size, const char *call_site, bool holds_floats)
         : Work("aclrtMemcpyAsync", call_site,
-               {{{to, size}, ACLSIM_WRITE}, {{from, size}, ACLSIM_READ}}) {}
-    Copy(const Copy &other) : Work(other) {}
+               {{{to, size}, ACLSIM_WRITE}, {{from, size}, ACLSIM_READ}}),
+          holds_floats_(holds_floats) {}
+    Copy(const Copy &other) : Work(other), holds_floats_(other.holds_floats_) {}
 
     bool is_copy() const override { return true; }
 
@@ -97,6 +133,10 @@ protected:
         if (source_at_issue_) check_source(queue);
         if (guard_) {
             PinnedGuard::keep_until_seen(std::move(guard_), queue.slot, queue.clock[queue.slot]);
+        }
+        if (settings().shapes_only) {
+            return copy_values(accesses[0].footprint, accesses[1].footprint, holds_floats_,
+                               actor_on(queue));
         }
         uint64_t size = accesses[0].footprint.span();
         if (planted(Fault::short_async_copy, queue.device)) --size;
@@ -145,14 +185,15 @@ private:
         if (now.writes_in_stream_order != source_at_issue_->writes_in_stream_order) return;
         if (now.digest == source_at_issue_->digest) return;
         const Region &region = *memory().find(accesses[1].footprint.begin());
-        report({"race",
-                text("the host changed ", region.describe(), " under a pending copy"),
-                {queue.actor_of(queue.pending.front()).as_party("read"),
-                 host_actor("the CPU", nullptr).as_party("write")},
-                "synchronise the copy's stream, or an event after the copy, before the buffer is "
-                "written again"});
+        report(
+            {"race",
+             text("the host changed ", region.describe(), " under a pending copy"),
+             {actor_on(queue).as_party("read"), host_actor("the CPU", nullptr).as_party("write")},
+             "synchronise the copy's stream, or an event after the copy, before the buffer is "
+             "written again"});
     }
 
+    const bool holds_floats_;
     std::unique_ptr<PinnedGuard> guard_;
     std::optional<Snapshot> source_at_issue_;
 };
@@ -163,7 +204,9 @@ public:
         : Work("aclrtMemsetAsync", call_site, {{{to, size}, ACLSIM_WRITE}}), value_(value) {}
 
 protected:
-    void run(void *const *host_addresses, Queue &, Lock &) override {
+    void run(void *const *host_addresses, Queue &queue, Lock &) override {
+        if (settings().shapes_only)
+            return fill_values(accesses[0].footprint, value_, actor_on(queue));
         std::memset(host_addresses[0], value_, accesses[0].footprint.span());
     }
 
@@ -234,8 +277,9 @@ std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel) {
     return work;
 }
 
-std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site) {
-    return std::make_shared<Copy>(to, from, size, call_site);
+std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site,
+                                bool holds_floats) {
+    return std::make_shared<Copy>(to, from, size, call_site, holds_floats);
 }
 
 std::shared_ptr<Work> make_fill(void *to, int value, size_t size, const char *call_site) {
@@ -243,18 +287,34 @@ std::shared_ptr<Work> make_fill(void *to, int value, size_t size, const char *ca
 }
 
 ACL_API void *aclsimAccessNow(const aclsimAccess *view) {
-    Lock lock(runtime_mutex(), std::defer_lock);
-    if (!RuntimeMutex::is_held_by_this_thread()) lock.lock();
-    try {
-        require(running_queue, ACL_ERROR_RT_PARAM_INVALID, "no kernel is running in this thread");
+    void *host_address = nullptr;
+    from_kernel(__func__, [&](const Queue &queue) {
         const Access access{Footprint(*view), view->mode};
         require(!access.footprint.empty(), ACL_ERROR_RT_PARAM_INVALID, "the view is empty");
-        const Actor actor = running_queue->actor_of(running_queue->pending.front());
-        return Work::reach(access, actor, *running_queue);
-    } catch (const Failure &failure) {
-        record_failure(__func__, failure);
-        return nullptr;
-    }
+        host_address = Work::reach(access, actor_on(queue), queue);
+    });
+    return host_address;
+}
+
+ACL_API aclsimValues aclsimValuesOf(const aclsimAccess *view) {
+    aclsimValues values = ACLSIM_VALUES_ABSENT;
+    from_kernel(__func__, [&](const Queue &) { values = values_of(Footprint(*view)); });
+    return values;
+}
+
+ACL_API void aclsimPrepareValues(const aclsimAccess *view) {
+    from_kernel(__func__, [&](const Queue &) { prepare_values(Footprint(*view)); });
+}
+
+ACL_API void aclsimSetValues(const aclsimAccess *view, aclsimValues values) {
+    from_kernel(__func__,
+                [&](const Queue &queue) { set_values(Footprint(*view), values, actor_on(queue)); });
+}
+
+ACL_API void aclsimDoubtValues(const aclsimAccess *view, aclsimValues values) {
+    from_kernel(__func__, [&](const Queue &queue) {
+        doubt_values(Footprint(*view), values, actor_on(queue));
+    });
 }
 
 ACL_API void aclsimMarkReleased(void *data) {

@@ -41,7 +41,8 @@ private:
 };
 
 std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel);
-std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site);
+std::shared_ptr<Work> make_copy(void *to, const void *from, size_t size, const char *call_site,
+                                bool holds_floats);
 std::shared_ptr<Work> make_fill(void *to, int value, size_t size, const char *call_site);
 
 }  // namespace aclsim

@@ -32,6 +32,11 @@ public:
 
     void of_type(const ElementType &type, int reduction = no_reduction) {
         if (reduction != no_reduction && type.size == 8) require_wide_reduction();
+        if (const std::string reason = take_refusal(); !reason.empty()) {
+            aclsimNote(ACLSIM_NOTE_REFUSED, operation->name(), operation->call_site(),
+                       reason.c_str());
+            operation->is_refused = !settings().lenient;
+        }
         type_ = &type;
         message_.type = type.code;
         message_.reduction = reduction;

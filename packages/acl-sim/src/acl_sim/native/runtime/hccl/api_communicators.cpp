@@ -60,8 +60,25 @@ void submit_operation(const std::shared_ptr<Operation> &operation, void *handle,
     if (!launch_with_planted_fault(operation, *stream)) submit(*stream, operation, lock);
 }
 
-void *connect_communicator(const std::shared_ptr<Communicator> &communicator, Lock &lock) {
-    communicator->connect(lock);
+// A communicator has one buffer to send from and one to receive into.
+uint64_t communicator_bytes(const CommConfigStart *config) {
+    constexpr uint32_t not_set = 0xffffffff;
+    if (config && config->hcclBufferSize != not_set && config->hcclBufferSize > 0) {
+        return uint64_t{config->hcclBufferSize} << 21;
+    }
+    const char *chosen = std::getenv("HCCL_BUFFSIZE");
+    if (!chosen || !*chosen) return uint64_t{HCCL_COMM_DEFAULT_BUFFSIZE} << 21;
+    char *end;
+    const uint64_t mebibytes = std::strtoull(chosen, &end, 10);
+    if (*end || mebibytes < 1 || mebibytes >= not_set) {
+        fail(HCCL_E_PARA, "HCCL_BUFFSIZE is ", chosen, ", but must be a positive number of MiB");
+    }
+    return mebibytes << 21;
+}
+
+void *connect_communicator(const std::shared_ptr<Communicator> &communicator, uint64_t memory_bytes,
+                           Lock &lock) {
+    communicator->connect(memory_bytes, lock);
     scheduler().share_with_peers(communicator);
     return communicators().add(communicator);
 }
@@ -72,8 +89,10 @@ int initialise(const char *call, uint32_t size, const char *root_info, uint32_t 
         require(root_info && handle, HCCL_E_PTR, "a pointer is null");
         const char *name = config ? config->hcclCommName : "";
         const std::string bounded(name, strnlen(name, COMM_NAME_MAX_LENGTH - 1));
+        const uint64_t bytes = communicator_bytes(config);
         *handle = connect_communicator(
-            std::make_shared<Communicator>(root_info, size, rank, current_device(), bounded), lock);
+            std::make_shared<Communicator>(root_info, size, rank, current_device(), bounded), bytes,
+            lock);
     });
 }
 
@@ -93,6 +112,17 @@ void launch(std::shared_ptr<Operation> operation, void *stream, bool is_point_to
         }
     }
     group.calls.push_back({std::move(operation), stream, is_point_to_point});
+}
+
+ACL_API int aclsimHoldCommunicatorMemory(int device, void **holder) {
+    return enter(__func__, [&] {
+        *holder =
+            new MemoryShare(Resource::communicator_memory, device, communicator_bytes(nullptr));
+    });
+}
+
+ACL_API void aclsimReleaseCommunicatorMemory(void *holder) {
+    enter(__func__, [&] { delete static_cast<MemoryShare *>(holder); });
 }
 
 ACL_API int HcclGroupStart() {
@@ -139,7 +169,7 @@ ACL_API int HcclCommInitAll(uint32_t size, int32_t *devices, void **handles) {
                 std::make_shared<Communicator>(root_info, size, rank, devices[rank], ""));
         }
         for (uint32_t rank = 0; rank < size; ++rank)
-            handles[rank] = connect_communicator(ranks[rank], lock);
+            handles[rank] = connect_communicator(ranks[rank], communicator_bytes(nullptr), lock);
     });
 }
 

@@ -115,7 +115,7 @@ bool Communicator::has_everyone() {
     return false;
 }
 
-void Communicator::connect(Lock &lock) {
+void Communicator::connect(uint64_t memory_bytes, Lock &lock) {
     try {
         const Deadline deadline = deadline_from("HCCL_CONNECT_TIMEOUT", default_connect_seconds);
         if (!scheduler().wait_until([&] { return has_everyone(); }, lock, deadline)) {
@@ -126,6 +126,7 @@ void Communicator::connect(Lock &lock) {
             fail(HCCL_E_TIMEOUT, "these ranks did not join within HCCL_CONNECT_TIMEOUT:", missing);
         }
         join_cards();
+        if (size > 1) memory_.emplace(Resource::communicator_memory, device, memory_bytes);
     } catch (const Failure &failure) {
         port_.reset();
         abort(failure.message);
@@ -161,6 +162,7 @@ void Communicator::require_link_to(uint32_t peer) const {
 
 void Communicator::leave() {
     port_.reset();
+    memory_.reset();
     shared_->members[rank].state = Shared::left;
     for (const auto &process : processes_) {
         if (process) process->notify();

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "runtime/device/scheduler.h"
+#include "runtime/device/share.h"
 #include "runtime/hccl/abi.h"
 #include "runtime/hccl/topology.h"
+#include "shapes_only.h"
 
 namespace aclsim {
 
@@ -13,6 +15,7 @@ struct Message {
     int32_t type, reduction, root;
     uint64_t count;  // the call's, where all ranks must give the same; otherwise this transfer's
     uint64_t bytes;
+    aclsimValues values = ACLSIM_VALUES_REAL;  // the sender's. Absent ones do not travel
 };
 
 struct Channel {
@@ -38,8 +41,8 @@ public:
     // Prepares a meeting place, which the root info names. The ranks may belong to any jobs.
     static void write_root_info(char *root_info);
     Communicator(const char *root_info, uint32_t size, uint32_t rank, int device, std::string name);
-    // Waits until every rank has joined.
-    void connect(Lock &lock);
+    // Waits until every rank has joined, and takes `memory_bytes` of the card.
+    void connect(uint64_t memory_bytes, Lock &lock);
     void leave();
 
     Channel &channel(uint32_t from, uint32_t to) const;
@@ -76,6 +79,7 @@ private:
     Shared *shared_;
     Processes processes_;
     std::optional<CardPort> port_;
+    std::optional<MemoryShare> memory_;
     std::deque<Position> operations_;
 };
 

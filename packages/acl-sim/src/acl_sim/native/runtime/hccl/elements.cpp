@@ -137,12 +137,17 @@ const ChipRules &rules_of_this_chip() {
     fail(HCCL_E_NOT_SUPPORT, "collectives are not modelled on an ", settings().soc);
 }
 
+std::string &untaken_refusal = *new std::string;
+
 void require_listed(const char *parameter, const std::string &given, const std::string &allowed) {
-    if (settings().lenient || (' ' + allowed + ' ').find(' ' + given + ' ') != std::string::npos) {
-        return;
+    if ((' ' + allowed + ' ').find(' ' + given + ' ') != std::string::npos) return;
+    const std::string reason = text("an ", settings().soc, " refuses ", parameter, " ", given,
+                                    " here; it takes: ", allowed.empty() ? "none" : allowed);
+    if (settings().shapes_only) {
+        untaken_refusal = reason;
+    } else if (!settings().lenient) {
+        fail(HCCL_E_NOT_SUPPORT, reason);
     }
-    fail(HCCL_E_NOT_SUPPORT, "an ", settings().soc, " refuses ", parameter, " ", given,
-         " here; it takes: ", allowed.empty() ? "none" : allowed);
 }
 
 }  // namespace
@@ -160,6 +165,13 @@ const char *reduction_name(int reduction) {
         fail(HCCL_E_NOT_SUPPORT, "HCCL has no op ", reduction);
     }
     return names[reduction];
+}
+
+std::string take_refusal() { return std::exchange(untaken_refusal, {}); }
+
+bool holds_floats(int code) {
+    return code == HCCL_DATA_TYPE_INT8 || code == HCCL_DATA_TYPE_FP16 ||
+           code == HCCL_DATA_TYPE_FP32 || code >= HCCL_DATA_TYPE_FP64;
 }
 
 const ElementType &type_to_move(int code) {

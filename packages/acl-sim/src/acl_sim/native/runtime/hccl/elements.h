@@ -16,6 +16,10 @@ struct ElementType {
 // These fail as HCCL does if this chip lacks the type, or the reduction for it.
 const ElementType &type_to_move(int code);
 const ElementType &type_to_reduce(int code, int reduction, bool is_uneven);
+// Under --shapes-only they do not fail, but leave the reason for this to take.
+std::string take_refusal();
+// int8 counts too, since it holds quantised numbers.
+bool holds_floats(int code);
 
 const ElementType &element_type(int code);
 const char *reduction_name(int reduction);

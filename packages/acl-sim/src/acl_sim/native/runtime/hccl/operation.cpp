@@ -4,6 +4,7 @@
 
 #include "runtime/base/settings.h"
 #include "runtime/hccl/elements.h"
+#include "runtime/values/values.h"
 
 namespace aclsim {
 namespace {
@@ -150,7 +151,13 @@ void Operation::run(void *const *host_addresses, Queue &queue, Lock &) {
         deadline_ = deadline_from("HCCL_EXEC_TIMEOUT", default_execution_seconds);
         next_health_check_ = Time::now() + health_check_interval;
         for (const auto &[to, from] : copies_) {
-            std::memmove(host_addresses[to], host_addresses[from], accesses[to].footprint.span());
+            if (settings().shapes_only) {
+                copy_values(accesses[to].footprint, accesses[from].footprint, false,
+                            queue.actor_of(queue.pending.front()));
+            } else {
+                std::memmove(host_addresses[to], host_addresses[from],
+                             accesses[to].footprint.span());
+            }
         }
     }
     // Asked before the step: a peer may have left just after doing its whole part.
@@ -181,7 +188,7 @@ bool Operation::step(void *const *host_addresses, const Queue &queue) {
         if (each.is_done() || std::count(busy.begin(), busy.end(), channel)) continue;
         const bool reduces = each.direction == Direction::receive_and_reduce;
         bool has_changed = match(each, queue);
-        if (each.is_matched && (reduction_is_due || !reduces)) {
+        if (each.is_matched && !each.is_done() && (reduction_is_due || !reduces)) {
             has_changed |= move_bytes(each, static_cast<char *>(host_addresses[each.access]));
         }
         const auto &peer = communicator->process_of(each.peer);
@@ -203,6 +210,8 @@ bool Operation::match(Transfer &transfer, const Queue &queue) {
     const Channel::End &far = transfer.sends() ? channel.receiver : channel.sender;
     const bool is_new = transfer.number == 0;
     if (is_new) {
+        if (settings().shapes_only && transfer.sends())
+            transfer.message.values = values_to_send(transfer);
         transfer.number = near.posted + 1;
         near.messages[transfer.number % 2] = transfer.message;
         near.posted = transfer.number;
@@ -221,7 +230,39 @@ bool Operation::match(Transfer &transfer, const Queue &queue) {
         fail(HCCL_E_PARA, "the ranks disagree: ", summary);
     }
     transfer.is_matched = true;
+    expect_values(transfer, transfer.sends() ? transfer.message.values : theirs.values, queue);
     return true;
+}
+
+aclsimValues Operation::values_to_send(const Transfer &transfer) const {
+    const Footprint &sent = accesses[transfer.access].footprint;
+    const aclsimValues values = values_of(sent);
+    const bool is_bulk = values == ACLSIM_VALUES_ABSENT || holds_floats(transfer.message.type);
+    const uint64_t most = is_bulk ? ACLSIM_SMALL_FLOAT_BYTES : ACLSIM_SMALL_INTEGER_BYTES;
+    if (is_refused || sent.span() > most) return ACLSIM_VALUES_ABSENT;
+    prepare_values(sent);
+    return computed_from(values);
+}
+
+void Operation::expect_values(Transfer &transfer, aclsimValues values, const Queue &queue) {
+    if (!settings().shapes_only) {
+        return require(values == ACLSIM_VALUES_REAL, HCCL_E_PARA,
+                       "a rank under --shapes-only sent values that were not computed");
+    }
+    if (values == ACLSIM_VALUES_ABSENT) transfer.bytes_moved = transfer.padded_bytes();
+    if (transfer.sends()) return;
+    const Footprint &target = accesses[transfer.access].footprint;
+    if (transfer.direction == Direction::receive_and_reduce) {
+        const aclsimValues own = values_of(target);
+        const bool is_small = target.span() <= ACLSIM_SMALL_FLOAT_BYTES;
+        if (values != ACLSIM_VALUES_ABSENT && is_small) {
+            prepare_values(target);
+            values = std::max(values, computed_from(own));
+        } else {
+            values = std::max(values, own);
+        }
+    }
+    set_values(target, values, queue.actor_of(queue.pending.front()));
 }
 
 bool Operation::move_bytes(Transfer &transfer, char *buffer) {

@@ -33,6 +33,8 @@ public:
     bool is_collective() const override { return true; }
 
     const std::shared_ptr<Communicator> communicator;
+    // Under --shapes-only a call that a card refuses goes on, and gives no result.
+    bool is_refused = false;
 
 protected:
     void run(void *const *host_addresses, Queue &queue, Lock &lock) override;
@@ -59,6 +61,9 @@ private:
     std::set<uint32_t> awaited_ranks() const;
     bool step(void *const *host_addresses, const Queue &queue);
     bool match(Transfer &transfer, const Queue &queue);
+    // For --shapes-only.
+    aclsimValues values_to_send(const Transfer &transfer) const;
+    void expect_values(Transfer &transfer, aclsimValues values, const Queue &queue);
     bool move_bytes(Transfer &transfer, char *buffer);
     void deliver(const Transfer &transfer, char *to, const char *from, uint64_t bytes) const;
     std::optional<std::string> reason_to_give_up() const;

@@ -77,16 +77,18 @@ OwnUsage used_by_process(Resource resource, int device) {
 bool take(Resource resource, int device, uint64_t amount, uint64_t limit) {
     if (amount > limit) return false;
     entry(membership().number, resource, device) += amount;
-    if (used_by_job(resource, device) <= limit) {
-        used_by_process(resource, device);  // notes the peak
-        return true;
-    }
+    if (used_by_job(resource, device) <= limit) return true;
     give_back(resource, device, amount);
     return false;
 }
 
 void give_back(Resource resource, int device, uint64_t amount) {
     entry(membership().number, resource, device) -= amount;
+}
+
+void count_usage(Resource resource, int device, int64_t change) {
+    entry(membership().number, resource, device) += change;
+    used_by_process(resource, device);  // notes the peak
 }
 
 uint64_t used_by_job(Resource resource, int device) {

@@ -42,6 +42,12 @@ uint64_t Footprint::pattern_hash() const {
     return hash;
 }
 
+uint64_t Footprint::run_count() const {
+    uint64_t count = 1;
+    for (const Level &level : levels_) count *= level.count;
+    return count;
+}
+
 uint64_t Footprint::period() const {
     uint64_t period = 0;
     for (const Level &level : levels_) period = std::gcd(period, level.stride);
