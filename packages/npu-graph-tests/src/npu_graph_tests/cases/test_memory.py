@@ -154,6 +154,26 @@ def test_captures_and_replays_leak_no_memory(card):
 
 
 @pytest.mark.configurations("queue0-plain", "queue1-plain")  # the allocator plays no part
+def test_a_dropped_graph_gives_its_own_memory_back(card):
+    """A graph's tasks lie on the card, outside any pool: at least 32 KiB for each stream."""
+    x = torch.zeros(9, 16, device=card.device)
+
+    def free_memory_after_a_round():
+        graphs = [card.capture(forking(card, x, 8)) for _ in range(16)]
+        for graph in graphs:
+            graph.replay()
+        card.api.synchronize()
+        del graphs, graph
+        settled(card)
+        return card.api.mem_get_info()[0]
+
+    free, losses = free_memory_after_a_round(), []
+    while len(losses) < 6 and min(losses, default=2 * MIB) >= 2 * MIB:
+        losses.append(free - (free := free_memory_after_a_round()))
+    assert min(losses) < 2 * MIB, f"16 dropped graphs kept {min(losses) / MIB:.1f} MiB of the card"
+
+
+@pytest.mark.configurations("queue0-plain", "queue1-plain")  # the allocator plays no part
 @pytest.mark.parametrize("sides", [8, pytest.param(0, marks=pytest.mark.level("standard"))])
 def test_destroyed_graphs_give_their_streams_back(card, sides):
     x = torch.zeros(sides + 1, 16, device=card.device)
