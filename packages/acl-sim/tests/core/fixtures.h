@@ -45,8 +45,8 @@ struct Counter {
             ++*static_cast<int *>(host[0]);
             return nullptr;
         };
-        const aclsimKernel kernel{"increment", nullptr, &access, 1,           run,
-                                  nullptr,     nullptr, 0,       kernel_count};
+        const aclsimKernel kernel{"increment", nullptr, &access,      1, run, nullptr,
+                                  nullptr,     0,       kernel_count, 0};
         return aclsimLaunch(&kernel, stream);
     }
 

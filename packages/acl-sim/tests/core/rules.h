@@ -238,7 +238,7 @@ void test_a_failure_stops_the_card_only_if_asked() {
     const Counter counter;
     const auto launch_failing = [&] {
         const auto run = [](void *, void *const *) { return "on purpose"; };
-        const aclsimKernel kernel{"failing", nullptr, nullptr, 0, run, nullptr, nullptr, 0, 1};
+        const aclsimKernel kernel{"failing", nullptr, nullptr, 0, run, nullptr, nullptr, 0, 1, 0};
         OK(aclsimLaunch(&kernel, stream));
     };
     launch_failing();
