@@ -76,15 +76,45 @@ void on_event(const caching::TraceEntry &event) {
     }
 }
 
+template <typename Allocator>
+bool attach(Allocator &allocator) {
+    constexpr bool has_trackers = requires { allocator.attachAllocatorTraceTracker(on_event); };
+    if constexpr (has_trackers) allocator.attachAllocatorTraceTracker(on_event);
+    return has_trackers;
+}
+
+// Before torch_npu 2.13 only the totals can be read, which give the peaks but not who holds them.
+std::atomic<bool> reads_totals = false;
+
+template <typename Count>
+void follow(const caching::Stat &total, caching::Stat &seen, Count count) {
+    if (total.peak > seen.peak) count(total.peak - std::exchange(seen.current, total.peak));
+    if (total.current != seen.current) count(total.current - seen.current);
+    seen = total;
+}
+
+void read_totals(int device) {
+    static auto &seen = *new std::map<int, std::pair<caching::Stat, caching::Stat>>;
+    const caching::DeviceStats totals = caching::getDeviceStats(device);
+    const std::lock_guard lock(cards_mutex);
+    auto &[reserved, allocated] = seen[device];
+    follow(totals.reserved_bytes[0], reserved,
+           [&](int64_t bytes) { aclsimCountReserved(device, bytes); });
+    follow(totals.allocated_bytes[0], allocated,
+           [&](int64_t bytes) { aclsimCountAllocated(device, bytes, nullptr); });
+}
+
 }  // namespace
 
 void watch_allocator() {
     static std::atomic<bool> is_watched = false;
     if (is_watched || !caching::get()->initialized() || is_watched.exchange(true)) return;
-    if (caching::get()->name() == "native") caching::attachAllocatorTraceTracker(on_event);
+    if (caching::get()->name() == "native") reads_totals = !attach(*caching::get());
 }
 
 void count_last_allocation() {
+    for (int device = 0; reads_totals && device < c10_npu::device_count(); ++device)
+        read_totals(device);
     const auto [device, number] = std::exchange(last_allocation, {});
     if (device < 0) return;
     const int64_t total = total_given_out(device);

@@ -52,7 +52,8 @@ std::vector<at::Tensor> pretended_results(const at::RecordFunction &collective) 
     if (results.empty()) return {};
     if (given->toObjectRef().type() != c10::getCustomClassType<Group>()) return {};
     const Group group = given->toCustomClass<c10d::ProcessGroup>();
-    if (group->getSize() == 1 || !group->hasBackendForDeviceType(c10::kPrivateUse1) ||
+    if (group->getSize() == 1 ||
+        std::ranges::none_of(group->getDeviceTypes(), &c10::Device::is_privateuseone) ||
         group->getBackend(c10::kPrivateUse1)->getBackendName() != "fake") {
         return {};
     }
