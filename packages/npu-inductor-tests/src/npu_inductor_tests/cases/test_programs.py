@@ -96,17 +96,24 @@ def test_permute_in_place(judge, name):
     judge.check(permute, [torch.arange(40.0).view(5, 8), torch.tensor([1, 2, 3, 4, 0])])
 
 
-@pytest.mark.parametrize("name", [case("index_put", id="index_put")])
-def test_add_each_row_to_the_next(judge, name):
-    """Every sum must be taken of the old rows."""
+REORDERINGS = {
+    "add_neighbour": lambda table: table[1:].copy_(table[1:] + table[:-1]),
+    "reverse": lambda table: table.copy_(table.flip(0)),
+}
 
-    def write_then_add(table, rows, source):
+
+@pytest.mark.parametrize("change", [case(name, id=f"index_put-{name}") for name in REORDERINGS])
+def test_write_then_reorder_in_place(judge, change):
+    """The change must read only the old rows."""
+    reorder = REORDERINGS[change]
+
+    def write_then_reorder(table, rows, source):
         table.index_put_((rows,), source)
-        table[1:] = table[1:] + table[:-1]
+        reorder(table)
         return source + 1
 
     inputs = [torch.arange(40.0).view(5, 8), torch.tensor([3, 1]), small_integers((2, 8))]
-    judge.check(write_then_add, inputs)
+    judge.check(write_then_reorder, inputs)
 
 
 @pytest.mark.level("standard")

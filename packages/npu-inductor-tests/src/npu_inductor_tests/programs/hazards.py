@@ -17,8 +17,15 @@ from npu_inductor_tests.programs.statements import FAMILY_OF
 
 # Inductor decomposes these to index_put, which it makes in place where it thinks that safe.
 PUTS = ("index_put", "index_put_accumulate", "index_add", "index_copy", "index_fill")
-FUSIBLE_FAMILIES = ("view", "read", "pointwise", "read in another order", "write to a view")
+FUSIBLE_FAMILIES = ("view", "read", "pointwise", "read in another order")
 FUSIBLE = [name for name, family in FAMILY_OF.items() if family in FUSIBLE_FAMILIES]
+
+
+def _may_be_made_in_place(line: Line) -> bool:
+    """A write that was written in place is first made a copy, like any other."""
+    is_put = line.operation.removesuffix("_") in PUTS or line.operation == "permute_"
+    assigns_a_slice = line.operation in ("assign_", "shift_", "add_neighbour_")
+    return is_put or assigns_a_slice or FAMILY_OF[line.operation] == "write to a view"
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,7 @@ class Place:
     program: Program
     tensors: dict[str, Tensor]
     line: Line
+    earlier: tuple[Line, ...]
     later: tuple[Line, ...]
 
     @property
@@ -36,7 +44,7 @@ class Place:
 
     @property
     def may_take_its_tables_buffer(self) -> bool:
-        return self.line.operation in PUTS or FAMILY_OF[self.line.operation] == "write to a view"
+        return bool(self.line.target) and _may_be_made_in_place(self.line)
 
     @property
     def table_is_an_input(self) -> bool:
@@ -46,11 +54,6 @@ class Place:
     def changes_of_table(self) -> list[Line]:
         changes = [line for line in self.later if not line.target]
         return [line for line in changes if self.aliases(line.operands[0], self.table)]
-
-    @property
-    def writes_a_view(self) -> bool:
-        operation = self.line.operation
-        return operation == "assign_" or FAMILY_OF[operation] == "write to a view"
 
     @property
     def is_returned(self) -> bool:
@@ -94,16 +97,18 @@ def _values_are_its_table(place: Place) -> bool:
     """A clone does not help, since Inductor removes it."""
     if place.line.operation in ("permute_", "shift_"):
         return True
-    is_put = place.line.operation.removesuffix("_") in PUTS
     values = place.sources(place.line.operands[1:], ("clone",))
-    return (is_put or place.writes_a_view) and any(overlap(place.table, each) for each in values)
+    return _may_be_made_in_place(place.line) and any(overlap(place.table, each) for each in values)
 
 
-def _values_are_computed_from_its_table(place: Place) -> bool:
-    if place.line.operation == "add_neighbour_":
-        return True
-    if not place.writes_a_view or _values_are_its_table(place):
+def _reorders_a_written_table(place: Place) -> bool:
+    if place.line.target:
         return False
+    writes = [line for line in place.earlier if _may_be_made_in_place(line)]
+    if not any(place.aliases(line.operands[0], place.table) for line in writes):
+        return False
+    if FAMILY_OF[place.line.operation] == "change from itself":
+        return True
     values = place.sources(place.line.operands[1:], FUSIBLE)
     return any(overlap(place.table, each) for each in values)
 
@@ -134,7 +139,7 @@ HAZARDS: dict[str, Callable[[Place], bool]] = {
     "a write that is copied back into its input and returned": _result_is_copied_back_and_returned,
     "a write to a copy of an expanded view": _table_is_expanded,
     "a write whose values are its own table": _values_are_its_table,
-    "a write to a view of values computed from its table": _values_are_computed_from_its_table,
+    "a written table that is then changed from itself": _reorders_a_written_table,
     "a returned write that replaces its whole table": _replaces_its_whole_table,
     "a returned view of inputs that alias and are changed": _is_a_returned_view_of_aliased_inputs,
     "a reduction whose length is no power of two": _reduction_is_padded,
@@ -150,6 +155,7 @@ def hazards_of(program: Program) -> dict[str, Line]:
     found: dict[str, Line] = {}
     for name, holds in HAZARDS.items():
         for number, line in enumerate(program.statements):
-            if holds(Place(program, tensors, line, program.statements[number + 1 :])):
+            earlier, later = program.statements[:number], program.statements[number + 1 :]
+            if holds(Place(program, tensors, line, earlier, later)):
                 found.setdefault(name, line)
     return found

@@ -1,4 +1,4 @@
-"""An assignment to a slice reads elements that it has already overwritten.
+"""After an index_put_, an assignment to a slice reads elements that it has already overwritten.
 
 Fails with: Tensor-likes are not
 """
