@@ -33,7 +33,7 @@ def table() -> str:
         for defect in describe(versions, suites).defects:
             headings = [each for each in defect.where.split(" or ") if each != NEVER_RUN]
             places = [PLACES.get(each, f"`{each}`") for each in headings]
-            key = defect.name, ", ".join(places)
+            key = defect.name, ", ".join(places) if all(places) else ""
             defects[key] = defect
             releases_of[key].append(release)
     groups = defaultdict(list)

@@ -1,17 +1,15 @@
-"""After an index_put_, an assignment to a slice reads elements that it has already overwritten.
+"""After an index_put_, reversing the table in place reads rows that were already overwritten.
 
 Fails with: Tensor-likes are not
 """
 
 import torch
 
-
 def program(table, rows, source):
     table.index_put_((rows,), source)
-    table[1:] = table[1:] + table[:-1]
-    return table
+    return table.copy_(table.flip(0))
 
 
-inputs = [torch.arange(40.0).view(5, 8), torch.tensor([3, 1]), torch.ones(2, 8)]
-actual = torch.compile(program)(*(each.npu() for each in inputs))
-torch.testing.assert_close(actual.cpu(), program(*inputs))
+table, rows, source = torch.arange(36.0).view(6, 6), torch.tensor([3, 1]), torch.ones(2, 6)
+actual = torch.compile(program)(table.clone(), rows, source)
+torch.testing.assert_close(actual, program(table, rows, source))
