@@ -3,6 +3,10 @@
 Fails with: InductorError: AssertionError
 """
 
+import os
+
+os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # torch_npu changes the CPU's lowerings too
+
 import torch
 
 

@@ -3,7 +3,12 @@
 Fails with: Tensor-likes are not
 """
 
+import os
+
+os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # torch_npu changes the CPU's lowerings too
+
 import torch
+
 
 def program(table, rows, source):
     table.index_put_((rows,), source)
