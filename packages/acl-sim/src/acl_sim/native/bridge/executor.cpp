@@ -19,16 +19,24 @@ constexpr uint64_t spoiled_workspace_bytes = 4096;
 // Making a tensor costs as much as a small kernel, so `tensor` is used again if it can be.
 const at::Tensor &point_at(at::Tensor &tensor, const View &view, void *address) {
     const auto type = c10::scalarTypeToTypeMeta(view.type);
-    if (!tensor.defined() || tensor.use_count() > 1 || tensor.dtype() != type) {
+    const bool is_new = !tensor.defined() || tensor.use_count() > 1 || tensor.dtype() != type;
+    if (is_new) {
         c10::Storage storage(c10::Storage::use_byte_size_t(), 0, c10::DataPtr(nullptr, c10::kCPU));
         const c10::DispatchKeySet keys(c10::DispatchKey::CPU);
         tensor = at::detail::make_tensor<DescribedTensor>(std::move(storage), keys, type);
     }
     const auto &[sizes, strides] = std::tie(view.descriptor.sizes, view.descriptor.strides);
     tensor.storage().set_data_ptr_noswap(c10::DataPtr(address, c10::kCPU));
-    tensor.storage().set_nbytes(at::detail::computeStorageNbytes(sizes, strides, type.itemsize()));
     auto &described = static_cast<DescribedTensor &>(*tensor.unsafeGetTensorImpl());
-    described.set_sizes_and_strides(sizes, strides, 0);
+    const auto is_same = [](c10::IntArrayRef had, const c10::DimVector &wanted) {
+        return std::ranges::equal(had, wanted, std::equal_to());
+    };
+    if (is_new || described.storage_offset() != 0 || !is_same(described.sizes(), sizes) ||
+        !is_same(described.strides(), strides)) {
+        tensor.storage().set_nbytes(
+            at::detail::computeStorageNbytes(sizes, strides, type.itemsize()));
+        described.set_sizes_and_strides(sizes, strides, 0);
+    }
     described.acl_type = view.descriptor.acl_type;
     described.format = view.descriptor.format;
     return tensor;

@@ -8,16 +8,16 @@
 
 namespace aclsim {
 
-inline bool is_shapes_only() {
-    static const bool is_chosen = [] {
-        const char *setting = std::getenv("ACL_SIM_SHAPES_ONLY");
-        return setting && *setting == '1';
-    }();
-    return is_chosen;
-}
+// Read when the library loads, since every call asks.
+inline const bool shapes_only_is_chosen = [] {
+    const char *setting = std::getenv("ACL_SIM_SHAPES_ONLY");
+    return setting && *setting == '1';
+}();
+
+inline bool is_shapes_only() { return shapes_only_is_chosen; }
 
 // In sparing.cpp. It computes only what is small or integer, and keeps the record of the rest.
-Executor *plan_sparingly(aclsimRow &row, const aclsimValue *values);
+[[gnu::cold]] Executor *plan_sparingly(aclsimRow &row, const aclsimValue *values);
 
 // In turned_down.cpp. A call that is refused or not modelled goes into the summary, and the program
 // goes on without its results, so that one run finds all such calls.
@@ -47,7 +47,7 @@ private:
 
 // An operator with no row has no known signature. Its tensors are those that its thread has
 // described since it last planned a call.
-void remember_described(const TensorDescriptor &tensor);
-void forget_described();
+[[gnu::cold]] void remember_described(const TensorDescriptor &tensor);
+[[gnu::cold]] void forget_described();
 
 }  // namespace aclsim

@@ -232,15 +232,18 @@ void require_inside_storage(const aclsimKernel &kernel, const aclsimAccess &view
 
 void Work::perform(Queue &queue, const Task &task, Lock &lock) {
     const Actor actor = queue.actor_of(task);
-    std::vector<void *> host_addresses(accesses.size());
+    // Most work has few accesses, and an allocation would show in the cost of a small kernel.
+    void *few[8] = {};
+    std::vector<void *> many(accesses.size() > std::size(few) ? accesses.size() : 0);
+    void **const host_addresses = many.empty() ? few : many.data();
     for (size_t index = 0; index < accesses.size(); ++index) {
         Access &access = accesses[index];
         if (access.footprint.empty()) continue;
         char *in_memory = reach(access, actor, queue);
         host_addresses[index] = access.frozen.empty() ? in_memory : access.frozen.data();
     }
-    run(host_addresses.data(), queue, lock);
-    after_work(*this, host_addresses.data(), queue.device);
+    run(host_addresses, queue, lock);
+    after_work(*this, host_addresses, queue.device);
 }
 
 char *Work::reach(const Access &access, const Actor &actor, const Queue &queue) {
