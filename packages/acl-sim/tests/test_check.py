@@ -70,6 +70,7 @@ def test_the_advice_names_what_the_program_has(found, scenario, advice, schedule
         ("freed_pinned_buffer", "lazy", "use after free: aclrtMemcpyAsync"),
         ("freed_pinned_buffer", "eager", "race: "),
         ("freed_graph_input", "lazy", "use after free: aclnnReduceSum"),
+        ("overlong_view", "lazy", "out of bounds: aclnnInplaceFillScalar"),
         ("outside_an_index", "lazy", "kernel failure: aclnnGather"),
         ("stuck_on_an_external_event", "lazy", "deadlock: a wait can never end"),
         ("stuck_on_an_external_event", "eager", "deadlock: a wait can never end"),

@@ -260,13 +260,20 @@ def sound_record_stream():
     return kept, torch.full((4096,), 7.0, device="npu")
 
 
+def overlong_view():
+    """A card runs it, so the call must not fail."""
+    x = ready(16)
+    x.untyped_storage().resize_(16)
+    return x.fill_(2)
+
+
 collector = Collector()
 os.environ.update(collector.environment)
 outcome = {}
 for name, scenario in list(globals().items()):
     # An error on the card ends torch_npu's task queue.
     raises = ("freed_", "outside_", "stuck_") if os.environ["TASK_QUEUE_ENABLE"] == "0" else ()
-    if name.startswith(("racy_", "sound_", *raises)):
+    if name.startswith(("racy_", "sound_", "overlong_", *raises)):
         with (
             contextlib.suppress(RuntimeError) if name.startswith(raises) else contextlib.ExitStack()
         ):

@@ -214,18 +214,16 @@ private:
     int value_;
 };
 
-void require_inside_storage(const aclsimKernel &kernel, const aclsimAccess &view,
-                            const Footprint &footprint) {
+void check_inside_storage(const aclsimKernel &kernel, const aclsimAccess &view,
+                          const Footprint &footprint) {
     const auto limit = reinterpret_cast<uintptr_t>(view.limit);
     if (!limit || footprint.empty() || footprint.end() <= limit) return;
     const std::string call = describe_call(kernel.name, kernel.call_site);
-    const std::string details =
-        text(call, " uses a view that ends ", footprint.end() - limit, " bytes past its storage");
-    report({"out of bounds",
-            details,
-            {host_actor(kernel.name, kernel.call_site).as_party("launch")},
-            ""});
-    fail(ACL_ERROR_RT_PARAM_INVALID, "out of bounds: ", details);
+    report(
+        {"out of bounds",
+         text(call, " uses a view that ends ", footprint.end() - limit, " bytes past its storage"),
+         {host_actor(kernel.name, kernel.call_site).as_party("launch")},
+         ""});
 }
 
 }  // namespace
@@ -275,7 +273,7 @@ std::shared_ptr<Work> make_kernel(const aclsimKernel &kernel) {
         const aclsimAccess &view = kernel.accesses[index];
         work->accesses.push_back({Footprint(view), view.mode});
         // A card does not notice, as long as the view stays inside its allocation.
-        if (settings().check) require_inside_storage(kernel, view, work->accesses.back().footprint);
+        if (settings().check) check_inside_storage(kernel, view, work->accesses.back().footprint);
     }
     return work;
 }
