@@ -15,7 +15,9 @@ EIGHT_GPUS = {"STAND_IN_GPUS": "8"}
 WITHOUT_LARGEST = ["-k", f"not {256 << 20}"]
 TICKETS = " ".join(f"AIROCSHMEM-{number}" for number in (120, 211, 217, 324, 418))
 STRUCK = "bare_signal and stream or getmem_wg or no_add or each_ticket or fence_p"
-STRUCK_ON_TWO = ["--level", "quick", "-k", f"rocshmem-2 and ({STRUCK})"]
+# A run in which nothing passes proves nothing, and says so.
+SPARED = "barrier_completes_puts"
+STRUCK_ON_TWO = ["--level", "quick", "-k", f"rocshmem-2 and ({STRUCK} or {SPARED})"]
 
 
 def run_suite(out, arguments, variables):
@@ -41,7 +43,8 @@ def main():
         variables = {**stand_in, "ROCSHMEM_BACKEND": "ro", "STAND_IN_RO_DEFECTS": TICKETS}
         counts = run_suite(Path(folder, "defects"), STRUCK_ON_TWO, variables)
         print(f"ro, where its known defects strike: {counts or 'FAILED'}")
-    return 1 if has_failed or list(counts or ()) != ["known"] else 0
+    each_struck = counts and counts.get("known") == len(TICKETS.split())
+    return 0 if each_struck and not has_failed else 1
 
 
 if __name__ == "__main__":
