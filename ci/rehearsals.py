@@ -33,7 +33,7 @@ SMALL = "small"
 REHEARSALS = {
     SMALL: Rehearsal([A_910B]),
     "stock": Rehearsal(["--soc 910B --cards 8 --cann 9.1.0"], "standard", "2.10.0.post4"),
-    "cann-8.5": Rehearsal([f"{A_910B} --cann 8.5.0"], release="2.9.0"),
+    "cann-8.5": Rehearsal([f"{A_910B} --cann 8.5.0"], release="2.10.0rc2"),
     "a2-16": Rehearsal(["--soc 910B2C --cards 16"]),
     "a3": Rehearsal(["--soc 910_93 --cards 4"]),
     "950": Rehearsal(["--soc 950 --cards 2"]),
