@@ -52,7 +52,7 @@ def run_forked(script: Path) -> tuple[int, str]:
             os.dup2(file.fileno(), 2)
         signal.alarm(SECONDS)
         if "TORCH_DEVICE_BACKEND_AUTOLOAD" in script.read_text():  # it must start without torch_npu
-            os.execv(sys.executable, [sys.executable, script])
+            os.execv(sys.executable, [sys.executable, str(script)])
         sys.argv = [str(script)]
         _kept_until_exit.append(runpy.run_path(str(script), run_name="__main__"))
         sys.exit()
