@@ -1,9 +1,11 @@
 import os
 import threading
+from dataclasses import dataclass
 
 import pytest
 
 from accel_testkit import Configuration, Run, Suite
+from accel_testkit.execution.cards import run_on_cards
 from accel_testkit.execution.queues import CaseQueues
 from accel_testkit.execution.runner import Runner
 from accel_testkit.execution.selection import Selection
@@ -47,3 +49,22 @@ def test_a_free_core_joins_a_long_queue_but_not_a_short_one():
     queues.note_time("a", 1.0)
     assert queues.join_neediest(start_up_seconds=100) is None
     assert queues.join_neediest(start_up_seconds=2) == "a"
+
+
+def test_cards_that_start_after_cores_were_taken_away_still_get_one(monkeypatch):
+    given = []
+
+    @dataclass
+    class CountingRunner:
+        run: Run
+        stop: threading.Event
+        cores: int = 0
+
+        def run_cases(self, on_plan, on_result):
+            given.append(self.cores)
+            monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0})
+
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1})
+    runner = CountingRunner(Run("cpu", "quick", 0, "", 0, {}), threading.Event())
+    assert run_on_cards(runner, range(4), print, print) == []
+    assert given == [1, 1, 1, 1]

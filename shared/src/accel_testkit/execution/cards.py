@@ -24,14 +24,13 @@ def run_on_cards(
     lost: dict[int, CannotRun] = {}
     if not cards:  # the node has more ranks than cards
         return []
-    cards_at_once = min(len(cards), count_cores())
+    cores = count_cores()  # once, since a cluster manager may take some away during the run
+    cards_at_once = min(len(cards), cores)
 
     def run_on(card: int) -> None:
         run = replace(runner.run, card=card)
         try:
-            replace(runner, run=run, cores=count_cores() // cards_at_once).run_cases(
-                on_plan, on_result
-            )
+            replace(runner, run=run, cores=cores // cards_at_once).run_cases(on_plan, on_result)
         except NoSuchCard:
             raise
         except CannotRun as error:
