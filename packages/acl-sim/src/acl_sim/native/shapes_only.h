@@ -16,6 +16,12 @@ typedef enum {
     ACLSIM_VALUES_ABSENT,   /* not computed and not stored: they read as zeros */
 } aclsimValues;
 
+/* What is computed from such values is itself stored. */
+static inline aclsimValues computed_from(aclsimValues inputs) {
+    if (inputs == ACLSIM_VALUES_ZERO) return ACLSIM_VALUES_REAL;
+    return inputs == ACLSIM_VALUES_ABSENT ? ACLSIM_VALUES_MADE_UP : inputs;
+}
+
 enum {
     /* Beyond these sizes a tensor is large, and work on it is not computed. */
     ACLSIM_SMALL_FLOAT_BYTES = 256 << 10,

@@ -6,6 +6,9 @@
 
 namespace aclsim {
 
+// Whether a profiler, or anything else but task_queue.cpp, would be told of operators.
+bool are_operators_observed();
+
 // A row's code runs on any thread, and must not see its autograd, autocast or Python modes.
 class PlainCpuScope {
     static c10::DispatchKeySet excluded() {
@@ -19,7 +22,7 @@ class PlainCpuScope {
 
 public:
     PlainCpuScope() {
-        if (at::hasCallbacks()) no_profiling_.emplace();  // the guard itself is slow
+        if (are_operators_observed()) no_profiling_.emplace();  // the guard itself is slow
     }
 };
 

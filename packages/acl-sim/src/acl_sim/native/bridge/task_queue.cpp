@@ -7,8 +7,12 @@
 #include <string_view>
 
 #include "../aclsim.h"
+#include "plain_cpu.h"
 
+namespace aclsim {
 namespace {
+
+size_t own_callbacks = 0;
 
 struct ExpectedCall : at::ObserverContext {};
 
@@ -35,6 +39,14 @@ __attribute__((constructor)) void watch_the_task_queue() {
     if (!is_on("ACL_SIM_CHECKING") && !is_on("ACL_SIM_SHAPES_ONLY")) return;
     at::addGlobalCallback(at::RecordFunctionCallback(before_queuing, after_queuing)
                               .scopes({at::RecordScope::FUNCTION}));
+    own_callbacks = 1;
 }
 
 }  // namespace
+
+bool are_operators_observed() {
+    const auto active = at::getStepCallbacksUnlessEmpty(at::RecordScope::FUNCTION);
+    return active && active->callbacks_.size() > own_callbacks;
+}
+
+}  // namespace aclsim

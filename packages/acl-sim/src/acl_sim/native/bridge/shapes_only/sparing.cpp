@@ -50,10 +50,6 @@ void prepare_values(const View &view) {
     aclsimPrepareValues(&access);
 }
 
-aclsimValues computed_from(aclsimValues inputs) {
-    return std::clamp(inputs, ACLSIM_VALUES_REAL, ACLSIM_VALUES_MADE_UP);
-}
-
 // The least trusted of a call's inputs, by kind.
 struct Inputs {
     aclsimValues numbers = ACLSIM_VALUES_ZERO, integers = ACLSIM_VALUES_ZERO;

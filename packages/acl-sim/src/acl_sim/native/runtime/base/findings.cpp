@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <cstdio>
-#include <set>
 #include <unordered_set>
 
 #include "runtime/base/delivery.h"
@@ -93,10 +92,11 @@ void forget_reported_findings() { reported().clear(); }
 
 const char *intern(std::string_view text) {
     static auto &mutex = *new std::mutex;
-    static auto &texts = *new std::set<std::string, std::less<>>;
+    static auto &texts = *new std::unordered_set<std::string_view>;
     const std::lock_guard lock(mutex);
     const auto found = texts.find(text);
-    return (found != texts.end() ? found : texts.emplace(text).first)->c_str();
+    if (found != texts.end()) return found->data();
+    return texts.emplace(*new std::string(text)).first->data();
 }
 
 std::string describe_call(std::string_view name, const char *call_site) {

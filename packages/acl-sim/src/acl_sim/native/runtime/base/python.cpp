@@ -3,9 +3,12 @@
 
 #include <dlfcn.h>
 
+#include <array>
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <string_view>
+#include <unordered_map>
 
 #include "runtime/base/entry.h"
 #include "runtime/base/findings.h"
@@ -38,10 +41,14 @@ struct Python {
     PYTHON_FUNCTION(int, PyFrame_GetLineNumber, void *);
     PYTHON_FUNCTION(void *, PyUnicode_InternFromString, const char *);
     PYTHON_FUNCTION(void *, PyObject_GetAttr, void *, void *);
+    PYTHON_FUNCTION(void *, PyObject_GetAttrString, void *, const char *);
+    PYTHON_FUNCTION(long, PyLong_AsLong, void *);
+    PYTHON_FUNCTION(void *, PyWeakref_NewRef, void *, void *);
+    PYTHON_FUNCTION(void *, PyWeakref_GetObject, void *);
     PYTHON_FUNCTION(const char *, PyUnicode_AsUTF8, void *);
     PYTHON_FUNCTION(void, PyErr_Clear, void);
     PYTHON_FUNCTION(void, Py_DecRef, void *);
-    void *co_filename = nullptr;
+    void *f_lasti = nullptr;
 
     bool is_running() const { return Py_IsInitialized && Py_IsInitialized(); }
 };
@@ -59,35 +66,71 @@ bool belongs_to_the_stack(std::string_view file) {
     return starts_with("<frozen ") || std::any_of(folders.begin(), folders.end(), starts_with);
 }
 
-// "script.py:7", or nothing if the frame is not the user's.
-std::string user_line(void *frame) {
+// What is known of a code object. Finding a line takes a scan of its table, so each is found once.
+struct Source {
+    // Weak, since compiled functions and their tensors live as long as their code does.
+    void *reference = nullptr;
+    const char *users_file = nullptr;
+    std::unordered_map<long, const char *> line_at_offset;
+};
+
+const char *users_file_of(void *code) {
     Python &api = python();
-    if (!api.co_filename) api.co_filename = api.PyUnicode_InternFromString("co_filename");
-    void *code = api.PyFrame_GetCode(frame);
-    void *name = api.PyObject_GetAttr(code, api.co_filename);
+    void *name = api.PyObject_GetAttrString(code, "co_filename");
     const char *file = name ? api.PyUnicode_AsUTF8(name) : nullptr;
-    std::string line;
-    if (!file) {
-        api.PyErr_Clear();
-    } else if (!belongs_to_the_stack(file)) {
-        line = std::string(file) + ':' + std::to_string(api.PyFrame_GetLineNumber(frame));
-    }
+    if (!file) api.PyErr_Clear();
+    const char *kept = file && !belongs_to_the_stack(file) ? intern(file) : nullptr;
     api.Py_DecRef(name);
+    return kept;
+}
+
+// The GIL guards this table, and that of user_site.
+Source &source_of(void *frame) {
+    static auto &sources = *new std::unordered_map<void *, Source>;
+    Python &api = python();
+    void *code = api.PyFrame_GetCode(frame);
+    Source &source = sources[code];
+    if (!source.reference || api.PyWeakref_GetObject(source.reference) != code) {
+        api.Py_DecRef(source.reference);  // to earlier code at this address
+        source = {api.PyWeakref_NewRef(code, nullptr), users_file_of(code), {}};
+    }
     api.Py_DecRef(code);
+    return source;
+}
+
+// "script.py:7", or null if the frame is not the user's.
+const char *user_line(void *frame) {
+    Source &source = source_of(frame);
+    if (!source.users_file) return nullptr;
+    Python &api = python();
+    if (!api.f_lasti) api.f_lasti = api.PyUnicode_InternFromString("f_lasti");
+    void *offset = api.PyObject_GetAttr(frame, api.f_lasti);
+    const char *&line = source.line_at_offset[api.PyLong_AsLong(offset)];
+    api.Py_DecRef(offset);
+    if (!line) line = intern(text(source.users_file, ':', api.PyFrame_GetLineNumber(frame)));
     return line;
 }
 
-std::string user_lines(void *thread) {
-    std::string lines;
+// The user's innermost lines, one below the other. Null if there are none.
+const char *user_site(void *thread) {
+    using Lines = std::array<const char *, most_user_frames>;
+    static auto &sites = *new std::map<Lines, const char *>;
+    Lines lines{};
     int count = 0;
     for (void *frame = python().PyThreadState_GetFrame(thread); frame;) {
-        const std::string line = user_line(frame);
-        if (!line.empty()) lines += count++ ? '\n' + line : line;
+        if (const char *line = user_line(frame)) lines[count++] = line;
         void *caller = count < most_user_frames ? python().PyFrame_GetBack(frame) : nullptr;
         python().Py_DecRef(frame);
         frame = caller;
     }
-    return lines;
+    if (count == 0) return nullptr;
+    const char *&site = sites[lines];
+    if (!site) {
+        std::string joined = lines[0];
+        for (int index = 1; index < count; ++index) joined += text('\n', lines[index]);
+        site = intern(joined);
+    }
+    return site;
 }
 
 struct HandOver {
@@ -174,10 +217,10 @@ ACL_API const char *aclsimCallSite() {
     const int gil = python().PyGILState_Ensure();
     // A page fault can bring us here from the middle of anything, where no finaliser may run.
     const bool was_collecting = python().PyGC_Disable();
-    const std::string lines = user_lines(thread);
+    const char *site = user_site(thread);
     if (was_collecting) python().PyGC_Enable();
     python().PyGILState_Release(gil);
-    return lines.empty() ? site_without_frames() : intern(lines);
+    return site ? site : site_without_frames();
 }
 
 }  // namespace aclsim

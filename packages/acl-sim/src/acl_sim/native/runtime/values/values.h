@@ -13,11 +13,6 @@ void prepare_values(const Footprint &footprint);
 void set_values(const Footprint &footprint, aclsimValues values, const Actor &writer);
 void doubt_values(const Footprint &footprint, aclsimValues values, const Actor &writer);
 
-// What is computed from such values is itself stored.
-inline aclsimValues computed_from(aclsimValues inputs) {
-    return std::clamp(inputs, ACLSIM_VALUES_REAL, ACLSIM_VALUES_MADE_UP);
-}
-
 // These two move only the bytes that are stored.
 void copy_values(const Footprint &to, const Footprint &from, bool holds_floats, const Actor &actor);
 void fill_values(const Footprint &to, int byte, const Actor &actor);
