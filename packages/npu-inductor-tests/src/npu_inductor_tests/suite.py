@@ -104,7 +104,8 @@ def prepare(run: Run) -> None:
             raise CannotRun(f"{variable}=1 turns torch.compile off: unset it")
     if run.device == "sim" and not (find_spec("triton") and find_spec("ml_dtypes")):
         raise CannotRun(
-            "--device sim needs acl-sim's Triton extra: pip install './packages/acl-sim[triton]'"
+            "--device sim needs Python 3.10 or 3.11, and acl-sim's Triton extra: "
+            "pip install './packages/acl-sim[triton]'"
         )
     if run.device == "npu" and find_spec("torch_npu") and not find_spec("triton"):
         raise CannotRun("torch_npu compiles kernels with triton-ascend, which is not installed")
