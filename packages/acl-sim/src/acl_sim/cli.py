@@ -101,7 +101,7 @@ def run_command(arguments: argparse.Namespace) -> int:
     outputs = Outputs(
         _open_for("--json", arguments.json), _open_for("--memory-report", arguments.memory_report)
     )
-    return launch(command, environment, outputs)
+    return launch(command, environment, outputs, has_summary)
 
 
 def _open_for(flag: str, path: str | None) -> TextIO | None:

@@ -17,7 +17,7 @@ from typing import Any, TextIO
 
 from acl_sim.check.findings import Collector
 from acl_sim.check.suppressions import Suppressions
-from acl_sim.settings import chosen_settings, is_checking, is_shapes_only
+from acl_sim.settings import chosen_settings, is_checking
 from acl_sim.summary import Recording
 from acl_sim.summary.page import as_page
 from acl_sim.summary.text import as_text
@@ -40,8 +40,9 @@ class Outputs:
     memory_report: TextIO | None
 
 
-def launch(command: Sequence[str], environment: Mapping[str, str], outputs: Outputs) -> int:
-    has_summary = is_shapes_only(environment) or outputs.memory_report is not None
+def launch(
+    command: Sequence[str], environment: Mapping[str, str], outputs: Outputs, has_summary: bool
+) -> int:
     try:
         if is_checking(environment) or has_summary:
             recording = Recording(environment) if has_summary else None
