@@ -5,28 +5,14 @@ import torch
 import torch.distributed as dist
 
 from accel_testkit import unsupported
+from accel_testkit.private_formats import in_fractals
 from npu_collective_tests.collectives import COLLECTIVES
 from npu_collective_tests.values import UNWRITTEN, Values
 
 pytestmark = pytest.mark.level("standard")
-FRACTAL_NZ = 29
 # The second is padded to whole fractals of 16 by 16.
 SHAPES = pytest.mark.parametrize("shape", [(32, 48), (33, 17)], ids=["whole", "padded"])
 MARGIN = 5
-
-
-def in_fractals(group, tensor):
-    import torch_npu
-
-    try:
-        fractals = torch_npu.npu_format_cast(tensor.cpu().to(group.device), FRACTAL_NZ)
-    except RuntimeError as error:
-        if "aclnnNpuFormatCast does not exist" not in str(error):
-            raise
-        unsupported("this CANN lacks aclnnNpuFormatCast")
-    if torch_npu.get_npu_format(fractals) != FRACTAL_NZ:
-        unsupported(f"torch_npu keeps no private format on the chip {group.chip}")
-    return fractals
 
 
 @SHAPES
@@ -42,7 +28,7 @@ def test_an_expert_in_a_private_format_moves(group, batched, shape):
     expected = Values(group.seed, 1, torch.float16).of(0, 0, shape[0] * shape[1]).view(shape)
     with group.private_formats():
         held = expected if group.rank == sender else torch.full_like(expected, UNWRITTEN)
-        expert = in_fractals(group, held)
+        expert = in_fractals(held, group.device)
         sends = [(expert, receiver)] if group.rank == sender else []
         receives = [(expert, sender)] if group.rank == receiver else []
         if batched:
@@ -72,8 +58,8 @@ def test_a_collective_takes_a_private_format(group, name, private, shape):
     expected = prepared.expected.view(-1, shape[1])
     with group.private_formats():
         given, output = (each.view(-1, shape[1]) for each in (prepared.given, prepared.output))
-        prepared.given = in_fractals(group, given) if private == "input" else given
-        prepared.output = in_fractals(group, output) if private == "output" else output
+        prepared.given = in_fractals(given, group.device) if private == "input" else given
+        prepared.output = in_fractals(output, group.device) if private == "output" else output
         if COLLECTIVES[name].in_place:
             prepared.output = prepared.given
         prepared.expected = expected

@@ -5,12 +5,11 @@ import contextlib
 import pytest
 import torch
 
-from accel_testkit import retire_worker, unsupported
+from accel_testkit import private_formats, retire_worker, unsupported
 from accel_testkit.tensors import assert_equal
 from npu_graph_tests.values import draw, scramble
 
 pytestmark = [pytest.mark.level("standard"), pytest.mark.configurations("queue1-plain")]
-FRACTAL_NZ = 29
 # The second is padded to whole fractals of 16 by 16.
 SHAPES = pytest.mark.parametrize("shape", [(32, 48), (33, 17)], ids=["whole", "padded"])
 
@@ -31,19 +30,8 @@ def npu(card):
 
 @pytest.fixture
 def in_fractals(card, npu):
-    def cast(tensor):
-        try:
-            fractals = npu.npu_format_cast(tensor.to(card.device), FRACTAL_NZ)
-        except RuntimeError as error:
-            if "aclnnNpuFormatCast does not exist" not in str(error):
-                raise
-            unsupported("this CANN lacks aclnnNpuFormatCast")
-        if npu.get_npu_format(fractals) != FRACTAL_NZ:
-            unsupported(f"torch_npu keeps no private format on the chip {card.chip}")
-        return fractals
-
     card.api.config.allow_internal_format = True
-    yield cast
+    yield lambda tensor: private_formats.in_fractals(tensor, card.device)
     card.api.config.allow_internal_format = False
 
 
