@@ -18,7 +18,7 @@ from accel_testkit.command import arguments, tools
 from accel_testkit.command.defects import shipped_files
 from accel_testkit.command.registry import installed_suites, load_suite
 from accel_testkit.defect_scripts import signs_of
-from accel_testkit.verdict.known import read_defects, read_known, script_of
+from accel_testkit.verdict.known import read_known, script_of
 from ci import defect_table
 from ci.packages import ROOT, all_packages, read_package
 from ci.releases import RELEASES, SAMPLES
@@ -190,11 +190,13 @@ def test_the_table_of_defects_is_current():
     assert defect_table.PAGE.read_text() == defect_table.page(), "run python -m ci.defect_table"
 
 
-def test_each_defect_that_was_seen_has_a_script():
-    files = [path for name in SAMPLES for path in shipped_files(load_suite(name), "npu")]
-    for path in files:
-        scripts = {script_of(defect.name, path) for defect in read_defects(path)}
-        assert scripts == set(path.with_name("defects").glob("*.py"))
+@pytest.mark.parametrize("name", installed_suites())
+def test_each_defect_has_a_script_or_names_the_vendors_test(name):
+    suite = load_suite(name)
+    for path in shipped_files(suite, "rocm" if "rocm" in suite.devices else "npu"):
+        entries = [entry for entry in read_known(path) if not entry.vendor_test]
+        scripts = {script_of(entry.defect.name, path) for entry in entries}
+        assert scripts == set(path.with_name("defects").glob("*.*"))
         assert all(map(signs_of, scripts))
 
 

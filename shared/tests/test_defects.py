@@ -18,6 +18,7 @@ defect: old-crash
 defect: new-sum
     cause: a wrong sum
     workaround: add twice
+    vendor-test: sums 2 1
     b
 """
 
@@ -66,6 +67,16 @@ for facts in {{"torch_npu": "2.10"}}, {{"torch": "2.13.0", "chip": "Ascend950"}}
     assert "PROBLEM" not in before
     assert "old-crash: the defect is shown, but not expected" in after
     assert "new-sum: the defect is expected, but not shown" in after
+
+
+def test_it_names_a_script_in_cpp_or_the_vendors_test(ask, tmp_path):
+    (tmp_path / "defects").mkdir()
+    (script := tmp_path / "defects/old_crash.cpp").touch()
+    upgrade = ["torch_npu==2.10.0", "torch_npu==2.13.0"]
+    releases = json.loads(ask(*upgrade, "--json")[1])["releases"]
+    named = [(each["script"], each["vendor_test"]) for one in releases for each in one["defects"]]
+    assert named == [(str(script), ""), ("", "sums 2 1")]
+    assert "vendor's test: sums 2 1" in ask(*upgrade)[1]
 
 
 def test_it_waits_for_no_heavy_import():

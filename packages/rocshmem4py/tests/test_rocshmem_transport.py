@@ -6,16 +6,30 @@ import sysconfig
 
 import pytest
 from jobs import job, launcher, lines, python, run
-from variants import NATIVE, StandIn
+from variants import NATIVE, ON_STAND_IN, STAND_IN, StandIn, compile_native
 
+from accel_testkit.defect_scripts import signs_of
+from accel_testkit.verdict.known import read_known, script_of
 from rocshmem4py._mpiexec import mpiexec_command, mpiexec_defaults
 from rocshmem4py.harness.hip import count_driver_gpus
 from rocshmem4py.harness.topology import xgmi_kinds
+from rocshmem4py.suite import KNOWN_DEFECTS
+
+# For each defect that has a script: the stand-in's imitation of it, and what mends that.
+MENDS = {
+    "nbi-aborts-without-mpi": ("if (!has_window) refuse(call);", "(void)call;"),
+    "bare-signal-lost": ("std::min(static_cast<int>(bytes), 1024)", "bytes ? 1024 : 1"),
+}
 
 
 @pytest.fixture(scope="module")
-def stand_in(tmp_path_factory):
-    return StandIn(tmp_path_factory.mktemp("stand-in")).environment
+def build(tmp_path_factory):
+    return StandIn(tmp_path_factory.mktemp("stand-in"))
+
+
+@pytest.fixture(scope="module")
+def stand_in(build):
+    return build.environment
 
 
 @pytest.fixture
@@ -72,6 +86,30 @@ def test_vendor_defects_are_known_and_strict_fails_on_them(suite):
     assert report["stale_known"] == []
     report = suite("-k", "bare_signal_without", "--strict", status=1)
     assert [case["verdict"] for case in report["cases"]] == ["fail"]
+
+
+def test_scripts_show_their_defects_until_those_are_mended(build, tmp_path):
+    scripted = {entry.defect.name for entry in read_known(KNOWN_DEFECTS) if not entry.vendor_test}
+    assert scripted == set(MENDS)
+    source, changed = STAND_IN / "library.cpp", tmp_path / "library.cpp"
+    text = source.read_text()
+    for imitation, mend in MENDS.values():
+        text = text.replace(imitation, mend)
+    changed.write_text(text)
+    faulty, mended = (
+        f"{environment['PYTHONPATH']}/rocshmem4py"
+        for environment in (build.environment, build.with_changed(source, changed))
+    )
+    for defect in MENDS:
+        script = script_of(defect, KNOWN_DEFECTS)
+        library = f"{faulty}/librocshmem_transport.so"
+        program = compile_native(tmp_path / defect, *ON_STAND_IN, script, library)
+        without_core_file = ["sh", "-c", 'ulimit -c 0; exec "$0"', program]
+        shown = run(without_core_file, LD_LIBRARY_PATH=faulty)
+        (sign,) = signs_of(script)
+        assert sign in f"{shown.stdout}killed by signal {-shown.returncode}", shown.stderr
+        assert shown.returncode != 0
+        lines(without_core_file, LD_LIBRARY_PATH=mended)
 
 
 def test_bad_link_is_blamed_on_that_link(suite):

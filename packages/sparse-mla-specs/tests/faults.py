@@ -91,6 +91,20 @@ class RowWithoutOriKeysSkipped(TiledKernel):
 
 
 @fault
+class SequenceWithoutOriKeysSkipped(TiledKernel):
+    def is_empty(self, query):
+        return super().is_empty(query) or not self.key_length(self.pools[0], query.sequence)
+
+
+@fault
+class PackedKeysIgnoreSeqused(TiledKernel):
+    def key_length(self, pool, sequence):
+        if pool.cu_seqlens is not None:
+            pool = pool._replace(seqused=None)
+        return super().key_length(pool, sequence)
+
+
+@fault
 class EmptyRowKeepsTheSink(TiledKernel):
     def write_empty(self, query):
         super().write_empty(query)
@@ -245,6 +259,8 @@ class KeysPassThroughFloat16(TiledKernel):
 
 # The test that must catch a fault, where that is not just any of the quick level.
 STANDARD_TESTS = {
+    "SequenceWithoutOriKeysSkipped": "only_cmp_keys",
+    "PackedKeysIgnoreSeqused": "test_padding",
     "UngatheredRowsRead": "fills_the_workspace",
     "SinksClampedToFloat16": "test_extreme",
     "KeysPassThroughFloat16": "test_extreme",

@@ -35,7 +35,10 @@ _kept_until_exit: list[object] = []
 
 
 def signs_of(script: Path) -> list[str]:
-    lines = (ast.get_docstring(ast.parse(script.read_text())) or "").splitlines()
+    if script.suffix == ".cpp":
+        lines = [line.removeprefix("// ") for line in script.read_text().splitlines()]
+    else:
+        lines = (ast.get_docstring(ast.parse(script.read_text())) or "").splitlines()
     return [line.removeprefix(SIGN) for line in lines if line.startswith(SIGN)]
 
 

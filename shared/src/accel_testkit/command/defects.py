@@ -37,6 +37,8 @@ class Listed:
     fixed: str
     script: str
     """The path of a program that shows it, and needs only the vendor's packages."""
+    vendor_test: str
+    """Where there is no script, the vendor's own test that shows it."""
 
 
 @dataclass
@@ -152,6 +154,7 @@ def _listed(path: Path, suite: Suite, facts: Mapping[str, str]) -> Iterator[List
             entry.defect.workaround,
             entry.defect.fixed,
             str(script) if script.exists() else "",
+            entry.vendor_test,
         )
 
 
@@ -181,6 +184,7 @@ def _print(release: Release) -> None:
             "way round": each.workaround,
             "fixed": each.fixed,
             "script": each.script,
+            "vendor's test": each.vendor_test,
         }
         print("".join(f"  {label}: {text}\n" for label, text in details.items() if text))
     if release.never_run:

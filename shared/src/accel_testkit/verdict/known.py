@@ -16,7 +16,16 @@ from accel_testkit.stack import name_release
 from accel_testkit.verdict.conditions import Bound, facts_of, matches, read_heading
 
 MAX_BYTES = 16 * 2**20
-FIELDS = ("cause", "fixed", "workaround", "effect", "intermittent", "verdict", "message")
+FIELDS = (
+    "cause",
+    "fixed",
+    "workaround",
+    "effect",
+    "intermittent",
+    "verdict",
+    "message",
+    "vendor-test",
+)
 _CHOICES = {"effect": EFFECTS, "intermittent": ("yes", "no")}
 _REASON_MARK = re.compile(r"\s#")
 _FIELD = re.compile(rf"(?P<name>defect|{'|'.join(FIELDS)}):(?:\s+(?P<value>.*))?")
@@ -35,6 +44,8 @@ class KnownFailure:
     messages: tuple[str, ...] = ()
     """Patterns, of which the failure's message must hold one. With none, any."""
     defect: Defect | None = None
+    vendor_test: str = ""
+    """The vendor's own test that shows a defect for which there is no script."""
 
     def applies_in(self, environment: Mapping[str, Any]) -> bool:
         facts = facts_of(environment)
@@ -113,8 +124,10 @@ def read_defects(path: Path, environment: Mapping[str, Any] | None = None) -> li
 
 
 def script_of(defect: str, known: Path) -> Path:
-    """Where a suite keeps the program that shows a defect of its file."""
-    return known.with_name("defects") / f"{defect.replace('-', '_')}.py"
+    """Where a suite keeps the program that shows a defect of its file: in Python, or in C++."""
+    python = known.with_name("defects") / f"{defect.replace('-', '_')}.py"
+    native = python.with_suffix(".cpp")
+    return native if native.exists() else python
 
 
 def _read_blocks(path: Path) -> Iterator[_Block]:
@@ -188,6 +201,7 @@ def _entry(block: _Block) -> KnownFailure:
             block.text("effect"),
             block.text("intermittent") == "yes",
         ),
+        vendor_test=block.text("vendor-test"),
     )
 
 
