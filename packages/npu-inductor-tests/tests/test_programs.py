@@ -181,5 +181,50 @@ def test_a_known_defect_excuses_no_other_of_its_pass():
     assert excuse_for(Stack(REINPLACING, known, new_in_the_same_write), PUT, REVERSE, ZERO) is None
 
 
+def test_the_stage_is_that_of_the_shrunk_program():
+    class TwoDefects:
+        """Without reinplacing only the first goes away, and without fusion both do."""
+
+        def run(self, program, way=COMPILED):
+            first = gathers(program) and way != REINPLACING
+            second = REVERSE in program.statements and gathers(program)
+            is_on = way not in (trial.WITHOUT_INDUCTOR, "fusion")
+            return Outcome(WRONG_VALUES if is_on and (first or second) else "")
+
+    gather = Line("gather", "v0", "x2.gather(0, i1[None])")
+    program = Program((ROWS, SOURCE), (gather, REVERSE), ("v0",))
+    finding = Findings(TwoDefects()).add(program, Outcome(WRONG_VALUES))
+    assert finding.cause == "wrong values from the reinplacing pass, with no known hazard (read)"
+
+
+CLONE_OF_TABLE = Line("clone", "v0", "x0.clone()")
+ASSIGN = Line("assign_", "", "x0[0:3] = x2")
+ADD = Line("add_", "", "x0.add_(1)")
+TWO_CLONES = (Line("clone", "v0", "x2.clone()"), Line("clone", "v1", "x2.clone()"))
+
+
+@pytest.mark.parametrize(
+    ("statements", "hazards"),
+    [
+        ((ADD, CLONE_OF_TABLE), []),
+        ((ASSIGN, CLONE_OF_TABLE), ["a returned clone of a written input"]),
+        (
+            (ASSIGN, CLONE_OF_TABLE, ADD),
+            [
+                "a clone of a written input that is changed again",
+                "a returned clone of a written input",
+            ],
+        ),
+        (TWO_CLONES, ["two returned copies of one value"]),
+        ((CLONE_OF_TABLE, TWO_CLONES[1]), []),
+    ],
+)
+def test_only_some_clones_are_hazards(statements, hazards):
+    results = tuple(line.target for line in statements if line.target)
+    program = Program((TABLE, SOURCE), statements, results)
+    assert program.evaluate()
+    assert list(hazards_of(program)) == hazards
+
+
 def test_the_file_names_every_hazard():
     assert [name for name in HAZARDS if name not in KNOWN_DEFECTS.read_text()] == []

@@ -73,6 +73,47 @@ def test_copy_a_result_back_and_return_it(judge, name):
     judge.check(commit, [small_integers((5, 8)), torch.tensor([3, 1]), small_integers((2, 8))])
 
 
+@pytest.mark.level("standard")
+def test_restore_the_input_then_write_a_copy(judge):
+    """A copy that changes nothing must not hand the input's buffer to the result."""
+
+    def write_a_copy(table, source):
+        table.copy_(table.clone())
+        return table.slice_scatter(source, 0, 1, 3)
+
+    judge.check(write_a_copy, [torch.arange(40.0).view(5, 8), -torch.ones(2, 8)])
+
+
+WRITES_IN_PLACE = {
+    "index_put": lambda table, rows, source: table.index_put_((rows,), source),
+    "slice": lambda table, rows, source: table[1:3].copy_(source),
+}
+
+
+@pytest.mark.level("standard")
+@pytest.mark.parametrize("name", WRITES_IN_PLACE)
+def test_return_a_clone_of_a_written_input(judge, name):
+    def snapshot(table, rows, source):
+        WRITES_IN_PLACE[name](table, rows, source)
+        return table.clone()
+
+    judge.check(snapshot, [small_integers((5, 8)), torch.tensor([3, 1]), small_integers((2, 8))])
+
+
+@pytest.mark.level("standard")
+@pytest.mark.parametrize("name", WRITES_IN_PLACE)
+def test_clone_between_two_writes(judge, name):
+    """The clone must not see the second write."""
+
+    def snapshot(table, rows, source):
+        WRITES_IN_PLACE[name](table, rows, source)
+        kept = table.clone()
+        table.index_put_((rows + 1,), -source)
+        return kept
+
+    judge.check(snapshot, [torch.arange(40.0).view(5, 8), torch.tensor([3, 1]), torch.ones(2, 8)])
+
+
 @pytest.mark.parametrize("name", [case(name, id=name) for name in ("index_put", "index_add")])
 def test_write_a_table_into_itself(judge, name):
     """The result must not take the table's buffer, from which the values are still to be read."""
@@ -126,14 +167,64 @@ def test_replace_the_whole_table(judge):
     judge.check(replace_all, [small_integers((5, 8)), small_integers((5, 8)).requires_grad_()])
 
 
-@pytest.mark.level("standard")
-def test_return_a_view_of_aliased_inputs(judge, trials):
-    """As a program, since only those keep their inputs' aliasing on the card."""
-    inputs = (Line("input", "x0", "values(device, (4, 33), 5)"), Line("input", "x1", "x0[0]"))
-    statements = (Line("narrow", "v0", "x1.narrow(0, 6, 17)"), Line("add_", "", "x0.add_(1)"))
-    outcome = trials.run(Program(inputs, statements, ("v0",)))
+SQUARE = Line("input", "x0", "values(device, (6, 6), 5)")
+TRANSPOSED = Line("input", "x1", "x0.transpose(0, -1)")
+
+
+def change_twice(operation, expression):
+    changes = (Line("add_", "", "x0.add_(1)"), Line(operation, "", expression))
+    return Program((SQUARE, TRANSPOSED), (*changes, Line("scale", "v0", "x1 * 2 - 1")), ("v0",))
+
+
+# Only programs have several results, and keep their inputs' aliasing on the card.
+FOUND_PROGRAMS = {
+    "view_of_aliased_inputs": Program(
+        (Line("input", "x0", "values(device, (4, 33), 5)"), Line("input", "x1", "x0[0]")),
+        (Line("narrow", "v0", "x1.narrow(0, 6, 17)"), Line("add_", "", "x0.add_(1)")),
+        ("v0",),
+    ),
+    # Inductor's C++ gets the second wrong, and torch_npu the first.
+    "transpose_aliased_inputs": change_twice("transpose_", "x0.copy_(x0.transpose(0, -1).clone())"),
+    "reverse_aliased_inputs": change_twice("reverse_", "x0.copy_(x0.flip(1))"),
+    "dynamic_write_to_aliased_inputs": Program(
+        (SQUARE, TRANSPOSED),
+        (
+            Line("select_scatter", "v0", "x0.select_scatter(x1[1] * 2, 0, 1)"),
+            Line("copy_", "", "x0.copy_(v0)"),
+            Line("scale", "v1", "v0 * 2 - 1"),
+        ),
+        ("v1",),
+        dynamic=True,
+    ),
+    "two_copies": Program(
+        (SQUARE,),
+        (
+            Line("scale", "v0", "x0 * 2 - 1"),
+            Line("clone", "v1", "v0.clone()"),
+            Line("clone", "v2", "v0.clone()"),
+        ),
+        ("v1", "v2"),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", [case(name, id=name) for name in FOUND_PROGRAMS])
+def test_found_program(judge, trials, name):
+    outcome = trials.run(FOUND_PROGRAMS[name])
     assert not outcome.symptom, outcome.detail
     judge.conclude(outcome.evidence)
+
+
+@pytest.mark.level("standard")
+def test_zero_every_other_column(judge):
+    """The kernel needs the column's number, and also its remainder."""
+
+    def zero_by_twos(table):
+        result = table + 1
+        result[:, ::2] = 0
+        return result
+
+    judge.check(zero_by_twos, [torch.arange(21.0).view(3, 7)])
 
 
 @pytest.mark.parametrize("name", [case("index_put", id="index_put")])

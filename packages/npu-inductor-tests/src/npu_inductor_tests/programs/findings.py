@@ -77,6 +77,8 @@ class Findings:
             finding = self.by_cause.get(effect)
         if finding is None:
             program, outcome = self._shrink(program, outcome, stage)
+            if is_wrong:  # beside a second defect, which is now gone, it may have seemed another's
+                effect = f"{outcome.symptom} {self._find_stage(program, outcome.symptom)}"
             has_essence = is_wrong or hazards_of(program)
             cause = f"{effect}, with {_essence_of(program)}" if has_essence else effect
             finding = self.by_cause.setdefault(cause, Finding(cause, program, outcome.detail, 0))

@@ -17,6 +17,7 @@ from npu_inductor_tests.programs.statements import FAMILY_OF
 
 # Inductor decomposes these to index_put, which it makes in place where it thinks that safe.
 PUTS = ("index_put", "index_put_accumulate", "index_add", "index_copy", "index_fill")
+SLICE_ASSIGNMENTS = ("assign_", "shift_", "add_neighbour_", "copy_odd_to_even_")
 FUSIBLE_FAMILIES = ("view", "read", "pointwise", "read in another order")
 FUSIBLE = [name for name, family in FAMILY_OF.items() if family in FUSIBLE_FAMILIES]
 
@@ -24,8 +25,8 @@ FUSIBLE = [name for name, family in FAMILY_OF.items() if family in FUSIBLE_FAMIL
 def _may_be_made_in_place(line: Line) -> bool:
     """A write that was written in place is first made a copy, like any other."""
     is_put = line.operation.removesuffix("_") in PUTS or line.operation == "permute_"
-    assigns_a_slice = line.operation in ("assign_", "shift_", "add_neighbour_")
-    return is_put or assigns_a_slice or FAMILY_OF[line.operation] == "write to a view"
+    is_scatter = FAMILY_OF[line.operation] == "write to a view"
+    return is_put or is_scatter or line.operation in SLICE_ASSIGNMENTS
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,33 @@ class Place:
         return [line for line in changes if self.aliases(line.operands[0], self.table)]
 
     @property
+    def table_is_in_several_inputs(self) -> bool:
+        return sum(self.aliases(line.target, self.table) for line in self.program.inputs) > 1
+
+    @property
+    def table_was_written(self) -> bool:
+        """A change to a view, or to one of two inputs that alias, becomes a write to their base."""
+        earlier = [line for line in self.earlier if self.aliases(line.operands[0], self.table)]
+        changed = [line.operands[0] for line in earlier if not line.target]
+        if any(self.table_is_in_several_inputs or self.is_view(name) for name in changed):
+            return True
+        return any(map(_may_be_made_in_place, earlier))
+
+    @property
+    def clones_a_written_input(self) -> bool:
+        """Inductor removes the clone, which leaves the result of a write that is copied back."""
+        return self.line.operation == "clone" and self.table_is_an_input and self.table_was_written
+
+    @property
     def is_returned(self) -> bool:
-        result = self.tensors[self.line.target]
-        return any(self.aliases(name, result) for name in self.program.results)
+        return self.returns(self.line.target)
+
+    def returns(self, name: str) -> bool:
+        return any(self.aliases(result, self.tensors[name]) for result in self.program.results)
+
+    def is_view(self, name: str) -> bool:
+        lines = [line for line in (*self.program.inputs, *self.earlier) if line.target == name]
+        return any(self.aliases(each, self.tensors[name]) for each in lines[0].operands)
 
     def sources(self, names: Iterable[str], operations: Collection[str]) -> Iterator[Tensor]:
         """The named tensors, and those that they were made from by these operations."""
@@ -72,6 +97,14 @@ class Place:
         storage = self.tensors[name].untyped_storage()
         return storage.data_ptr() == tensor.untyped_storage().data_ptr()
 
+    def copies_table_onto_itself(self, line: Line) -> bool:
+        if line.target or not self.aliases(line.operands[0], self.table):
+            return False
+        if line.operation == "transpose_":
+            return self.tensors[line.operands[0]].dim() == 1
+        values = self.sources(line.operands[1:], ("clone",))
+        return line.operation == "copy_" and any(each is self.table for each in values)
+
     def is_copy_back(self, change: Line) -> bool:
         is_copy = change.operation in ("copy_", "assign_")
         return is_copy and change.operands == [self.line.operands[0], self.line.target]
@@ -80,6 +113,9 @@ class Place:
 def _input_is_changed_later(place: Place) -> bool:
     if not (place.may_take_its_tables_buffer and place.table_is_an_input):
         return False
+    # Changes to inputs are all made at the end, even an earlier one that changes nothing.
+    if any(map(place.copies_table_onto_itself, place.earlier)):
+        return True
     return not all(map(place.is_copy_back, place.changes_of_table))
 
 
@@ -87,6 +123,22 @@ def _result_is_copied_back_and_returned(place: Place) -> bool:
     if not (place.may_take_its_tables_buffer and place.table_is_an_input):
         return False
     return place.is_returned and any(map(place.is_copy_back, place.changes_of_table))
+
+
+def _clone_lies_between_changes(place: Place) -> bool:
+    return place.clones_a_written_input and bool(place.changes_of_table)
+
+
+def _clone_of_a_written_input_is_returned(place: Place) -> bool:
+    return place.clones_a_written_input and place.is_returned
+
+
+def _is_a_second_returned_copy(place: Place) -> bool:
+    if not place.line.target or not place.is_returned:
+        return False
+    copy = place.tensors[place.line.target]
+    others = [line.target for line in place.earlier if line.target and place.returns(line.target)]
+    return any(place.tensors[name].equal(copy) and not place.aliases(name, copy) for name in others)
 
 
 def _table_is_expanded(place: Place) -> bool:
@@ -102,10 +154,7 @@ def _values_are_its_table(place: Place) -> bool:
 
 
 def _reorders_a_written_table(place: Place) -> bool:
-    if place.line.target:
-        return False
-    writes = [line for line in place.earlier if _may_be_made_in_place(line)]
-    if not any(place.aliases(line.operands[0], place.table) for line in writes):
+    if place.line.target or not place.table_was_written:
         return False
     if FAMILY_OF[place.line.operation] == "change from itself":
         return True
@@ -122,9 +171,22 @@ def _replaces_its_whole_table(place: Place) -> bool:
 def _is_a_returned_view_of_aliased_inputs(place: Place) -> bool:
     if FAMILY_OF[place.line.operation] != "view" or not place.is_returned:
         return False
-    inputs = [line for line in place.program.inputs if place.aliases(line.target, place.table)]
     changes = [line for line in place.program.statements if not line.target]
-    return len(inputs) > 1 and any(place.aliases(line.operands[0], place.table) for line in changes)
+    is_changed = any(place.aliases(line.operands[0], place.table) for line in changes)
+    return place.table_is_in_several_inputs and is_changed
+
+
+def _writes_to_aliased_inputs_of_any_size(place: Place) -> bool:
+    is_scatter = FAMILY_OF[place.line.operation] == "write to a view"
+    return is_scatter and place.program.dynamic and place.table_is_in_several_inputs
+
+
+def _puts_a_constant_at_every_other_place(place: Place) -> bool:
+    """The gradient of a write does that too, with zeros."""
+    is_by_twos = place.line.operation in ("stride", "slice_scatter_by_twos", "copy_odd_to_even_")
+    zeroes = any(line.operation == "zero_" for line in place.program.statements)
+    is_odd = any(length % 2 for length in place.table.shape)
+    return is_by_twos and is_odd and (zeroes or place.program.has_gradients)
 
 
 def _reduction_is_padded(place: Place) -> bool:
@@ -137,11 +199,16 @@ def _reduction_is_padded(place: Place) -> bool:
 HAZARDS: dict[str, Callable[[Place], bool]] = {
     "a write to a copy of an input that is changed later": _input_is_changed_later,
     "a write that is copied back into its input and returned": _result_is_copied_back_and_returned,
+    "a clone of a written input that is changed again": _clone_lies_between_changes,
+    "a returned clone of a written input": _clone_of_a_written_input_is_returned,
+    "two returned copies of one value": _is_a_second_returned_copy,
     "a write to a copy of an expanded view": _table_is_expanded,
     "a write whose values are its own table": _values_are_its_table,
     "a written table that is then changed from itself": _reorders_a_written_table,
     "a returned write that replaces its whole table": _replaces_its_whole_table,
     "a returned view of inputs that alias and are changed": _is_a_returned_view_of_aliased_inputs,
+    "a dynamic write to a view of inputs that alias": _writes_to_aliased_inputs_of_any_size,
+    "a constant at every other place of an odd length": _puts_a_constant_at_every_other_place,
     "a reduction whose length is no power of two": _reduction_is_padded,
 }
 

@@ -51,6 +51,8 @@ def _smaller(program: Program) -> Iterator[Program]:
     yield replace(program, inputs=tuple(plain))
     for line in reversed(program.statements):
         yield _without(program, line)
+        if not line.target and not program.results:  # this change may be all that uses its table
+            yield replace(_without(program, line), results=(line.operands[0],))
     for result in program.results:
         yield replace(program, results=tuple(each for each in program.results if each != result))
     tensors = program.evaluate() or {}
