@@ -123,11 +123,11 @@ def check_scripts(node: Node, defects: list[Any]) -> tuple[str, list[str]]:
 def check_release(
     release: str, commands: Path, suites: list[str], level: str | None, out: Path
 ) -> list[str]:
-    """Prints a line for each run, and returns what is wrong."""
+    """Prints each run's outcome, and returns what is wrong."""
     problems: list[str] = []
 
     def report(node: Node, what: str, summary: str, found: list[str]) -> None:
-        print(f"{release}, {node.chip}, {what}: {summary}", flush=True)
+        print(f"{release}, {node.chip}, {what}: {summary}", *found, sep="\n  ", flush=True)
         problems.extend(f"{release}, {node.chip}, {what}: {each}" for each in found)
 
     shown: set[str] = set()

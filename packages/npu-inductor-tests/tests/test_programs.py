@@ -12,7 +12,7 @@ from accel_testkit.verdict.known import find_entry, read_known
 from npu_inductor_tests.internals import REINPLACING
 from npu_inductor_tests.programs import trial
 from npu_inductor_tests.programs.drawing import draw_program
-from npu_inductor_tests.programs.findings import Findings
+from npu_inductor_tests.programs.findings import Finding, Findings, describe_failure
 from npu_inductor_tests.programs.hazards import HAZARDS, hazards_of
 from npu_inductor_tests.programs.program import Line, Program
 from npu_inductor_tests.programs.shrinking import shrink
@@ -179,6 +179,24 @@ def test_a_known_defect_excuses_no_other_of_its_pass():
     assert excuse_for(stack, PUT, REVERSE) is None
     assert excuse_for(stack, PUT, REVERSE, ZERO) is None
     assert excuse_for(Stack(REINPLACING, known, new_in_the_same_write), PUT, REVERSE, ZERO) is None
+
+
+def test_the_new_causes_of_a_search_do_not_add_up_to_a_known_one():
+    def is_known(text):
+        case = CaseResult("test_programs.py::test_search", Verdict.FAIL, reason=str(text))
+        return find_entry(case, read_known(KNOWN_DEFECTS)) is not None
+
+    hazard = "a write that is copied back into its input and returned"
+    known, *new = (
+        Finding(cause, CLONE, "")
+        for cause in (
+            f"{WRONG_SHARING} from {REINPLACING}, with {hazard}",
+            f"{WRONG_SHARING} from {REINPLACING}, with no known hazard (change)",
+            f"{WRONG_VALUES} from fusion, with {hazard}",
+        )
+    )
+    assert is_known(describe_failure([known], is_known))
+    assert not is_known(describe_failure([known, *new], is_known))
 
 
 def test_the_stage_is_that_of_the_shrunk_program():

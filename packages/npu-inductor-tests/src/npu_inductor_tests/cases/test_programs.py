@@ -16,7 +16,7 @@ from npu_inductor_tests.levels import case
 from npu_inductor_tests.operators import OPERATORS
 from npu_inductor_tests.problems import Problem, small_integers
 from npu_inductor_tests.programs.drawing import draw_program
-from npu_inductor_tests.programs.findings import Findings
+from npu_inductor_tests.programs.findings import Findings, describe_failure
 from npu_inductor_tests.programs.program import Line, Program
 from npu_inductor_tests.programs.trial import Trials
 from npu_inductor_tests.suite import DEFAULT_BUDGET, DEFAULT_MODE, KNOWN_DEFECTS
@@ -183,6 +183,11 @@ FOUND_PROGRAMS = {
         (Line("narrow", "v0", "x1.narrow(0, 6, 17)"), Line("add_", "", "x0.add_(1)")),
         ("v0",),
     ),
+    "strided_view_of_aliased_inputs": Program(
+        (SQUARE, Line("input", "x1", "x0[..., ::2]")),
+        (Line("narrow", "v0", "x1.narrow(1, 1, 2)"), Line("add_", "", "x0.add_(1)")),
+        ("v0",),
+    ),
     # Inductor's C++ gets the second wrong, and torch_npu the first.
     "transpose_aliased_inputs": change_twice("transpose_", "x0.copy_(x0.transpose(0, -1).clone())"),
     "reverse_aliased_inputs": change_twice("reverse_", "x0.copy_(x0.flip(1))"),
@@ -205,6 +210,12 @@ FOUND_PROGRAMS = {
         ),
         ("v1", "v2"),
     ),
+    # Its rows are too long for one tile.
+    "copy_of_a_long_sum": Program(
+        (Line("input", "x0", "values(device, (4, 5000), 5)"),),
+        (Line("sum", "v0", "(x0 + 1).sum(1)"), Line("clone", "v1", "v0.clone()")),
+        ("v0", "v1"),
+    ),
 }
 
 
@@ -225,6 +236,18 @@ def test_zero_every_other_column(judge):
         return result
 
     judge.check(zero_by_twos, [torch.arange(21.0).view(3, 7)])
+
+
+@pytest.mark.level("full")
+def test_shift_a_single_element(judge):
+    """The slices are empty, so nothing may be read. A stray read can raise a device error."""
+
+    def shift(table):
+        result = table[:1] + 1
+        result[1:] = result[:-1].clone()
+        return result
+
+    judge.check(shift, [torch.arange(16.0)])
 
 
 @pytest.mark.parametrize("name", [case("index_put", id="index_put")])
@@ -295,10 +318,8 @@ def test_search(judge, trials, seed, run):
         if time.monotonic() > deadline:
             break
     found = list(findings.by_cause.values())
-    # A known cause in the message would excuse the new ones beside it.
-    new = [finding for finding in found if not is_known(finding, run)]
     if found:
-        raise AssertionError("\n".join(map(str, new or found)))
+        raise AssertionError(describe_failure(found, lambda finding: is_known(finding, run)))
     if not compiled:
         fallback("right, but no program got a generated kernel")
 

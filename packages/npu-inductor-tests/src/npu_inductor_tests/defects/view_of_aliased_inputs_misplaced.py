@@ -1,15 +1,16 @@
 """A returned view of one of two aliased inputs is rebuilt from the wrong base.
 
-Fails with: incorrect out shape
+Fails with: the view holds other elements
 """
 
 import torch
 
 
-def program(table, row):
+def program(table, even_columns):
     table.add_(1)
-    return row.narrow(0, 6, 17)
+    return even_columns.narrow(1, 2, 2)
 
 
-table = torch.ones(4, 33)
-torch.compile(program, backend="aot_eager")(table, table[0])
+table = torch.arange(32.0).view(4, 8).clone()
+view = torch.compile(program, backend="aot_eager")(table, table[:, ::2])
+assert view.equal(table[:, 4::2]), f"the view holds other elements: {view}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +44,12 @@ class Finding:
         if mode := os.environ.get(MODE_VARIABLE):
             comments.append(f"Run it with {MODE_VARIABLE}={mode}")
         path.write_text(self.program.script(device.type, comments), encoding="utf-8")
+
+
+def describe_failure(found: Sequence[Finding], is_known: Callable[[Finding], bool]) -> str:
+    """It quotes one finding, since a known defect's pattern could match across several."""
+    new = [finding for finding in found if not is_known(finding)]
+    return f"{(new or found)[0]}\n{len(found)} causes were found, and {len(new)} of them are new"
 
 
 def _essence_of(shrunk: Program) -> str:

@@ -18,6 +18,7 @@ from npu_inductor_tests.programs.statements import FAMILY_OF
 # Inductor decomposes these to index_put, which it makes in place where it thinks that safe.
 PUTS = ("index_put", "index_put_accumulate", "index_add", "index_copy", "index_fill")
 SLICE_ASSIGNMENTS = ("assign_", "shift_", "add_neighbour_", "copy_odd_to_even_")
+COPIES = ("clone", "copy_")
 FUSIBLE_FAMILIES = ("view", "read", "pointwise", "read in another order")
 FUSIBLE = [name for name, family in FAMILY_OF.items() if family in FUSIBLE_FAMILIES]
 
@@ -196,6 +197,19 @@ def _reduction_is_padded(place: Place) -> bool:
     return length.bit_count() > 1
 
 
+def _reduction_is_copied(place: Place) -> bool:
+    """A write that is not made in place starts with a copy of its table."""
+    if FAMILY_OF[place.line.operation] != "reduction":
+        return False
+    result = place.tensors[place.line.target]
+    users = [line for line in place.later if any(place.aliases(x, result) for x in line.operands)]
+    return any(line.operation in COPIES or FAMILY_OF[line.operation] == "write" for line in users)
+
+
+def _shifts_a_single_element(place: Place) -> bool:
+    return place.line.operation in SLICE_ASSIGNMENTS and 1 in place.table.shape
+
+
 HAZARDS: dict[str, Callable[[Place], bool]] = {
     "a write to a copy of an input that is changed later": _input_is_changed_later,
     "a write that is copied back into its input and returned": _result_is_copied_back_and_returned,
@@ -210,6 +224,8 @@ HAZARDS: dict[str, Callable[[Place], bool]] = {
     "a dynamic write to a view of inputs that alias": _writes_to_aliased_inputs_of_any_size,
     "a constant at every other place of an odd length": _puts_a_constant_at_every_other_place,
     "a reduction whose length is no power of two": _reduction_is_padded,
+    "a reduction whose result is copied": _reduction_is_copied,
+    "an assignment to a slice of one element": _shifts_a_single_element,
 }
 
 
