@@ -3,6 +3,10 @@
 Fails with: accepted -1
 """
 
+import os
+
+os.environ["TORCH_DEVICE_BACKEND_AUTOLOAD"] = "0"  # torch_npu 2.9 compiles only with a current card
+
 import torch
 
 table, index = torch.arange(8.0).view(4, 2), torch.tensor([2, -1])
