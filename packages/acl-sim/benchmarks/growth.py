@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import acl_sim
 
-ROUNDS = 7
+ROUNDS = {"streams": 60, "graphs": 7}  # a round of streams takes only 70 ms
 MOST_GROWTH = 12
 
 
@@ -61,7 +61,8 @@ def measure(mode: str) -> int:
     for name, work, count in (("streams", chain_of_streams, 150), ("graphs", live_graphs, 300)):
         # Spans of like length: the best of short runs would dodge noise that a long one cannot.
         rounds = [
-            (cpu_seconds(work, count, 10), cpu_seconds(work, 10 * count, 1)) for _ in range(ROUNDS)
+            (cpu_seconds(work, count, 10), cpu_seconds(work, 10 * count, 1))
+            for _ in range(ROUNDS[name])
         ]
         few, many = map(min, zip(*rounds, strict=True))
         growth = many / few
