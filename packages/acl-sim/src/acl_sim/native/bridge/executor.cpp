@@ -16,8 +16,14 @@ namespace {
 // A kernel leaves this much of its workspace as NaNs, so that another user of it notices.
 constexpr uint64_t spoiled_workspace_bytes = 4096;
 
-// Making a tensor costs as much as a small kernel, so `tensor` is used again if it can be.
-const at::Tensor &point_at(at::Tensor &tensor, const View &view, void *address) {
+// Making a tensor costs as much as a small kernel, so each run leaves its own to the next. Only
+// scripts do, which run one at a time under the runtime's lock.
+std::vector<at::Tensor> &spare_tensors() {
+    static auto &spares = *new std::vector<at::Tensor>;
+    return spares;
+}
+
+void point_at(at::Tensor &tensor, const View &view, void *address) {
     const auto type = c10::scalarTypeToTypeMeta(view.type);
     const bool is_new = !tensor.defined() || tensor.use_count() > 1 || tensor.dtype() != type;
     if (is_new) {
@@ -39,7 +45,6 @@ const at::Tensor &point_at(at::Tensor &tensor, const View &view, void *address) 
     }
     described.acl_type = view.descriptor.acl_type;
     described.format = view.descriptor.format;
-    return tensor;
 }
 
 // For tests of the table.
@@ -122,7 +127,7 @@ const char *Executor::run_safely(void *self, void *const *addresses) {
 
 void Executor::run(void *const *addresses) const {
     const PlainCpuScope scope;
-    const Tensors tensors = host_tensors(addresses);
+    Tensors tensors = host_tensors(addresses);
     const torch::jit::Stack stack = run_body(tensors);
     const auto keep = [&](int view, const at::Tensor &result) { store(result, view, tensors); };
     call_.for_each_result(stack.back(), keep);
@@ -131,17 +136,22 @@ void Executor::run(void *const *addresses) const {
         std::memset(addresses[tensors.size()], 0xff,
                     std::min(workspace_size(), spoiled_workspace_bytes));
     }
+    keep_for_next_run(tensors);
+}
+
+void Executor::keep_for_next_run(Tensors &tensors) const {
+    if (!is_python()) std::move(tensors.begin(), tensors.end(), spare_tensors().begin());
 }
 
 Tensors Executor::host_tensors(void *const *addresses) const {
-    // Scripts run one at a time, under the runtime's lock. Python does not.
-    static auto &shared_spares = *new std::vector<at::Tensor>;
-    std::vector<at::Tensor> own_spares;
-    auto &spares = is_python() ? own_spares : shared_spares;
-    if (spares.size() < call_.views.size()) spares.resize(call_.views.size());
-    Tensors tensors;
-    for (size_t index = 0; index < call_.views.size(); ++index) {
-        tensors.push_back(point_at(spares[index], call_.views[index], addresses[index]));
+    Tensors tensors(call_.views.size());
+    if (!is_python()) {
+        auto &spares = spare_tensors();
+        if (spares.size() < tensors.size()) spares.resize(tensors.size());
+        std::move(spares.begin(), spares.begin() + tensors.size(), tensors.begin());
+    }
+    for (size_t index = 0; index < tensors.size(); ++index) {
+        point_at(tensors[index], call_.views[index], addresses[index]);
     }
     return tensors;
 }
@@ -165,8 +175,8 @@ Tensors Executor::widened(Tensors tensors) const {
 }
 
 void Executor::store(const at::Tensor &result, int view, const Tensors &tensors) const {
+    if (result.is_same(tensors[view])) return;
     at::Tensor out = tensors[view];
-    if (result.is_same(out)) return;
     const char *name = call_.views[view].parameter->name;
     if (call_.row.sets_shapes) {
         TORCH_CHECK(result.numel() <= out.numel(), name, " has too little room for its result");

@@ -24,6 +24,7 @@ public:
 protected:
     virtual void run(void *const *addresses) const;
     Tensors host_tensors(void *const *addresses) const;
+    void keep_for_next_run(Tensors &tensors) const;
     // Runs the body. Its result is on top of the stack.
     torch::jit::Stack run_body(const Tensors &tensors) const;
     void store(const at::Tensor &result, int view, const Tensors &tensors) const;

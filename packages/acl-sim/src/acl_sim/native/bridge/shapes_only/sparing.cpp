@@ -70,7 +70,7 @@ private:
         const PlainCpuScope scope;
         const Inputs inputs = survey_inputs();
         if (gives_zeros(inputs)) return set_outputs(ACLSIM_VALUES_ZERO);
-        const Tensors tensors = host_tensors(addresses);
+        Tensors tensors = host_tensors(addresses);
         if (call_.row.sets_shapes) note_shape(inputs);
         const bool is_computed =
             is_worth_computing(inputs) && attempt(inputs.all(), [&] { compute(inputs, tensors); });
@@ -79,6 +79,7 @@ private:
         if (inputs.indices <= ACLSIM_VALUES_REAL) {
             attempt(inputs.integers, [&] { declare_places(call_, tensors); });
         }
+        keep_for_next_run(tensors);
     }
 
     // A failure on made-up values says nothing of the program.
