@@ -91,3 +91,24 @@ def test_the_readme_shows_the_report_that_its_script_gets(simulator, tmp_path, m
     assert done.returncode == FINDINGS_STATUS
     for line in shown.splitlines()[1:]:
         assert line in done.stdout + done.stderr
+
+
+def test_code_at_the_address_of_earlier_code_has_its_own_lines(simulator):
+    program = """
+import ctypes, weakref
+site = ctypes.CDLL("libascendcl.so").aclsimCallSite
+site.restype = ctypes.c_char_p
+addresses = set()
+for number in range(1, 21):
+    source = "\\n" * (number - 1) + "print(site().decode().split()[0])"
+    code = compile(source, f"{number}.py", "exec")
+    exec(code)
+    addresses.add(id(code))
+    alive = weakref.ref(code)
+    del code
+    assert alive() is None
+assert len(addresses) < 20
+"""
+    done = simulator.python(program)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == [f"{number}.py:{number}" for number in range(1, 21)]
