@@ -158,6 +158,17 @@ def test_write_then_reorder_in_place(judge, change):
 
 
 @pytest.mark.level("standard")
+def test_transpose_in_place(judge):
+    """The table is too large for one tile, so a kernel cannot read all of it before it writes."""
+
+    def transpose(table):
+        table.copy_(table.t().clone())
+        return table + 1
+
+    judge.check(transpose, [torch.arange(512.0 * 512).view(512, 512)])
+
+
+@pytest.mark.level("standard")
 def test_replace_the_whole_table(judge):
     """The result is a copy of the source, and not the source."""
 
@@ -169,13 +180,6 @@ def test_replace_the_whole_table(judge):
 
 SQUARE = Line("input", "x0", "values(device, (6, 6), 5)")
 TRANSPOSED = Line("input", "x1", "x0.transpose(0, -1)")
-
-
-def change_twice(operation, expression):
-    changes = (Line("add_", "", "x0.add_(1)"), Line(operation, "", expression))
-    return Program((SQUARE, TRANSPOSED), (*changes, Line("scale", "v0", "x1 * 2 - 1")), ("v0",))
-
-
 # Only programs have several results, and keep their inputs' aliasing on the card.
 FOUND_PROGRAMS = {
     "view_of_aliased_inputs": Program(
@@ -188,9 +192,31 @@ FOUND_PROGRAMS = {
         (Line("narrow", "v0", "x1.narrow(1, 1, 2)"), Line("add_", "", "x0.add_(1)")),
         ("v0",),
     ),
-    # Inductor's C++ gets the second wrong, and torch_npu the first.
-    "transpose_aliased_inputs": change_twice("transpose_", "x0.copy_(x0.transpose(0, -1).clone())"),
-    "reverse_aliased_inputs": change_twice("reverse_", "x0.copy_(x0.flip(1))"),
+    "reverse_aliased_inputs": Program(
+        (SQUARE, TRANSPOSED),
+        (
+            Line("add_", "", "x0.add_(1)"),
+            Line("reverse_", "", "x0.copy_(x0.flip(1))"),
+            Line("scale", "v0", "x1 * 2 - 1"),
+        ),
+        ("v0",),
+    ),
+    "read_after_two_writes": Program(
+        (
+            Line("input", "x0", "values(device, (6, 33), 7)"),
+            Line("input", "x1", "values(device, (6, 33), 11)"),
+            Line("input", "i2", "torch.tensor([2, 5, 1, 0]).to(device)"),
+        ),
+        (
+            Line("roll", "v0", "x0.roll(1, 1)"),
+            Line("index_copy", "v1", "v0.index_copy(1, i2, x1[:, :4])"),
+            Line(
+                "scatter_reduce", "v2", "x1.scatter_reduce(1, i2.expand(6, 4), x0[:, :4], 'amax')"
+            ),
+            Line("add", "v3", "v2 + v0"),
+        ),
+        ("v0", "v1", "v3"),
+    ),
     "dynamic_write_to_aliased_inputs": Program(
         (SQUARE, TRANSPOSED),
         (
@@ -236,6 +262,16 @@ def test_zero_every_other_column(judge):
         return result
 
     judge.check(zero_by_twos, [torch.arange(21.0).view(3, 7)])
+
+
+@pytest.mark.level("standard")
+def test_write_into_a_long_sum(judge):
+    """The sums that the write leaves alone must reach its result."""
+
+    def sum_then_write(table, index, source):
+        return (table + 1).sum(1).scatter(0, index, source)
+
+    judge.check(sum_then_write, [small_integers((6, 5000)), torch.tensor([5, 0]), torch.ones(2)])
 
 
 @pytest.mark.level("full")

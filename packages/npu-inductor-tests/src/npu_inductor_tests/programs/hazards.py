@@ -210,6 +210,19 @@ def _shifts_a_single_element(place: Place) -> bool:
     return place.line.operation in SLICE_ASSIGNMENTS and 1 in place.table.shape
 
 
+def _transposes_in_place(place: Place) -> bool:
+    return place.line.operation == "transpose_" and place.table.dim() > 1
+
+
+def _scatter_meets_a_written_table(place: Place) -> bool:
+    if not place.line.operation.startswith("scatter"):
+        return False
+    others = (*place.earlier, *place.later)
+    tables = {line.operands[0] for line in others if FAMILY_OF[line.operation] == "write"}
+    result = place.line.target or place.line.operands[0]
+    return any(result in line.operands and tables & set(line.operands) for line in place.later)
+
+
 HAZARDS: dict[str, Callable[[Place], bool]] = {
     "a write to a copy of an input that is changed later": _input_is_changed_later,
     "a write that is copied back into its input and returned": _result_is_copied_back_and_returned,
@@ -226,6 +239,8 @@ HAZARDS: dict[str, Callable[[Place], bool]] = {
     "a reduction whose length is no power of two": _reduction_is_padded,
     "a reduction whose result is copied": _reduction_is_copied,
     "an assignment to a slice of one element": _shifts_a_single_element,
+    "a table that is copied from its own transpose": _transposes_in_place,
+    "a scatter that is combined with the table of another write": _scatter_meets_a_written_table,
 }
 
 
