@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import statistics
 import subprocess
 import sys
 import time
@@ -9,7 +10,7 @@ from collections.abc import Callable
 
 import acl_sim
 
-ROUNDS = {"streams": 60, "graphs": 7}  # a round of streams takes only 70 ms
+ROUNDS = {"streams": 60, "graphs": 15}  # a round of streams takes only 70 ms
 MOST_GROWTH = 12
 
 
@@ -31,6 +32,7 @@ def chain_of_streams(count: int) -> None:
 
 
 def live_graphs(count: int) -> None:
+    """torch keeps 40 KiB of host memory for each graph's pool, whose page faults are noisy."""
     import torch
     import torch_npu
 
@@ -59,13 +61,12 @@ def measure(mode: str) -> int:
     torch_npu.npu.set_device(0)
     missed = False
     for name, work, count in (("streams", chain_of_streams, 150), ("graphs", live_graphs, 300)):
-        # Spans of like length: the best of short runs would dodge noise that a long one cannot.
+        # Spans of like length, each against its neighbour, since a host's speed drifts.
         rounds = [
             (cpu_seconds(work, count, 10), cpu_seconds(work, 10 * count, 1))
             for _ in range(ROUNDS[name])
         ]
-        few, many = map(min, zip(*rounds, strict=True))
-        growth = many / few
+        growth = statistics.median(many / few for few, many in rounds)
         verdict = "" if growth <= MOST_GROWTH else "MISSED"
         print(f"ten times the {name}, {mode}: {growth:.1f}, at most {MOST_GROWTH} {verdict}")
         missed |= growth > MOST_GROWTH
