@@ -31,11 +31,11 @@ CANN_SYMBOL = re.compile(r"(acl|rt[A-Z]|Msprof|Hccl)\w+")
 
 
 def runtime() -> Path:
-    return _compiled(RUNTIME, "runtime", ["-std=c++17", "-O2", "-fno-plt", "-ldl"], "")
+    return _compiled(RUNTIME, "runtime", ["-std=c++17", "-O2", "-ldl"], "")
 
 
 def bridge(stack: Stack) -> Path:
-    flags = ["-std=c++20", "-O2", "-DNDEBUG", "-fno-plt", "-isystem", str(stack.headers)]
+    flags = ["-std=c++20", "-O2", "-DNDEBUG", "-isystem", str(stack.headers)]
     flags.append(f"-L{stack.torch / 'lib'}")
     return _compiled(BRIDGE, "bridge", [*flags, "-ltorch_cpu", "-lc10"], stack.torch_identity)
 
